@@ -1,0 +1,1 @@
+# One library per layer. A layer calls only those listed before it.

@@ -1,0 +1,1 @@
+# Unit tests and fuzzers. tools/check runs these, and then pytest.

@@ -1,0 +1,1 @@
+# Programs beside the filesystem itself.
