@@ -1,0 +1,179 @@
+"""Fixtures for tests on real mounts.
+
+    def test_a_write_arrives(work, guest, settle):
+        (work / "a").write_text("hello")
+        settle()
+        assert guest.read("a") == b"hello"
+
+E2BFS_BUILD names the build directory. With E2BFS_TEST_URL and E2BFS_TEST_TOKEN, that envd takes
+the place of the shared e2bfs-sandbox.
+"""
+
+import itertools
+import math
+import os
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Mount, Sandbox, Server, mounts, support  # noqa: E402
+
+# How long after a test's time limit its mounts are torn down under it.
+GRACE_SECONDS = 2
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("e2bfs")
+    group.addoption("--writeback", action="store_true", help="mount with -o writeback")
+    group.addoption("--tools", choices=["busybox"], help="give the sandbox only these tools")
+    group.addoption("--dialect", choices=["dormice"], help="have the sandbox act as this server")
+
+
+@pytest.fixture(scope="session")
+def mode(pytestconfig):
+    """The switches of this run: mode.writeback, .busybox, .dormice and .external."""
+    return SimpleNamespace(
+        writeback=pytestconfig.getoption("writeback"),
+        busybox=pytestconfig.getoption("tools") == "busybox",
+        dormice=pytestconfig.getoption("dialect") == "dormice",
+        external="E2BFS_TEST_URL" in os.environ,
+    )
+
+
+def sandbox_switches(mode):
+    return ["--tools", "busybox"] * mode.busybox + ["--dialect", "dormice"] * mode.dormice
+
+
+@pytest.fixture(scope="session")
+def server(mode, tmp_path_factory):
+    """The envd that tests share. One that would disturb it uses private_server instead."""
+    if mode.external:
+        yield Server(os.environ["E2BFS_TEST_URL"], os.environ.get("E2BFS_TEST_TOKEN", ""))
+        return
+    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"), *sandbox_switches(mode))
+    with ExitStack() as cleanup:
+        cleanup.callback(sandbox.stop)
+        yield sandbox.start()
+
+
+@pytest.fixture
+def private_server(mode, tmp_path_factory):
+    """private_server(*arguments, home=, scratch=, wrapper=) starts a Sandbox for this test."""
+    with ExitStack() as cleanup:
+
+        def start(*arguments, **options):
+            root = tmp_path_factory.mktemp("sandbox")
+            sandbox = Sandbox(root, *sandbox_switches(mode), *arguments, **options)
+            cleanup.callback(sandbox.stop)
+            return sandbox.start()
+
+        yield start
+
+
+@pytest.fixture
+def guest(server):
+    """A Guest of the shared server, in a directory that is this test's alone."""
+    client = server.guest()
+    yield client
+    client.run(f"cd; chmod -R u+rwx {client.name}; rm -rf {client.name}", check=False)
+
+
+@pytest.fixture
+def environment(tmp_path_factory):
+    """An environment for our programs. A sanitizer report from any of them fails the test."""
+    root = tmp_path_factory.mktemp("environment")
+    env = support.private_environment(root)
+    support.log_sanitizers_to(root / "sanitizers", env)
+    yield env
+    for report in (root / "sanitizers").iterdir():
+        support.assert_no_sanitizer_report(report.name, support.read_log(report))
+
+
+def time_limit(request):
+    marker = request.node.get_closest_marker("timeout")
+    option = request.config.getoption("timeout")
+    default = request.config.getini("timeout") if option is None else option
+    return float(marker.args[0] if marker else default) or math.inf
+
+
+@pytest.fixture
+def mount(request, mode, environment, private_server, tmp_path_factory):
+    """mount(*options) returns a Mount of the shared server, which ends with the test.
+
+    server=     another Server
+    url=        reach the server by this URL, through a proxy say
+    source=     any other SOURCE; no token is passed unless env has one
+    env=        more variables; None removes one
+    path=       the mount point
+    flags=      arguments such as -d
+    writeback=  True or False, whatever the run's switch says
+
+    It asks for private_server only so that those servers outlive the mounts.
+    """
+    mounts.require_fuse()
+    root = tmp_path_factory.mktemp("mount")
+    deadline = time.monotonic() + min(time_limit(request), 86400) + GRACE_SECONDS
+    numbers = itertools.count(1)
+    cleanup = ExitStack()
+
+    def start(
+        *options, server=None, url=None, source=None, env=(), path=None, flags=(), writeback=None
+    ):
+        variables = dict(environment)
+        if not source:
+            server = server or request.getfixturevalue("server")
+            source = url or server.url
+            variables["E2BFS_TOKEN"] = server.token
+        variables.update(env)
+        variables = {key: str(value) for key, value in variables.items() if value is not None}
+        if mode.writeback if writeback is None else writeback:
+            options += ("writeback",)
+
+        number = next(numbers)
+        path = path or root / f"mnt{number}"
+        path.mkdir(exist_ok=True)
+        mounted = Mount(path, source, options, variables, root / f"log{number}", flags)
+        start.made.append(mounted)
+        cleanup.callback(mounted.unmount)
+        mounted.start(max(deadline - time.monotonic(), GRACE_SECONDS))
+        return mounted
+
+    start.made = []
+    with cleanup:
+        yield start
+
+
+@pytest.fixture
+def mnt(guest, mount):
+    """A Mount of the shared server with the default options."""
+    return mount()
+
+
+@pytest.fixture
+def work(mnt, guest):
+    """The guest's directory, as a local path through mnt."""
+    return mnt.at(guest)
+
+
+@pytest.fixture
+def settle(mount):
+    """Call settle() before looking in the sandbox: with writeback, it waits for the changes."""
+
+    def settle_all():
+        for mounted in mount.made:
+            mounted.settle()
+
+    return settle_all
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows the logs of a failed test's mounts."""
+    report = (yield).get_result()
+    if report.failed and "mount" in (item.funcargs or ()):
+        for mounted in item.funcargs["mount"].made:
+            report.sections.append((f"log of {mounted.path}", mounted.log()[-5000:]))
