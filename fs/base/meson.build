@@ -1,0 +1,19 @@
+base_sources = files(
+  'alloc.c',
+  'base64.c',
+  'budget.c',
+  'buf.c',
+  'call.c',
+  'json.c',
+  'localfs.c',
+  'log.c',
+  'table.c',
+  'text.c',
+  'thread.c',
+)
+
+base_dep = declare_dependency(
+  link_with: static_library('base', base_sources, include_directories: headers, dependencies: [json, threads]),
+  include_directories: headers,
+  dependencies: [json, threads],
+)
