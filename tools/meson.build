@@ -1,1 +1,2 @@
 # Programs beside the filesystem itself.
+subdir('linksim')
