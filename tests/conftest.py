@@ -21,6 +21,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Mount, Sandbox, Server, mounts, support  # noqa: E402
+from harness.link import link, links  # noqa: E402, F401
 
 # How long after a test's time limit its mounts are torn down under it.
 GRACE_SECONDS = 2
@@ -101,7 +102,7 @@ def time_limit(request):
 
 
 @pytest.fixture
-def mount(request, mode, environment, private_server, tmp_path_factory):
+def mount(request, mode, environment, private_server, links, tmp_path_factory):  # noqa: F811
     """mount(*options) returns a Mount of the shared server, which ends with the test.
 
     server=     another Server
@@ -112,7 +113,7 @@ def mount(request, mode, environment, private_server, tmp_path_factory):
     flags=      arguments such as -d
     writeback=  True or False, whatever the run's switch says
 
-    It asks for private_server only so that those servers outlive the mounts.
+    It asks for private_server and links only so that those outlive the mounts.
     """
     mounts.require_fuse()
     root = tmp_path_factory.mktemp("mount")
