@@ -1,2 +1,16 @@
-# One library per layer. A layer calls only those listed before it.
+# Each layer lists its sources in its own directory, and calls only those before it.
 subdir('base')
+
+layer_sources = []
+subdir('net')
+subdir('e2b')
+subdir('engine')
+subdir('tree')
+
+layer_dependencies = [base_dep, archive, curl, cc.find_library('m')]
+
+# Everything but FUSE, for e2bfs, e2bctl and the unit tests.
+layers_dep = declare_dependency(
+  link_with: static_library('layers', layer_sources, dependencies: layer_dependencies),
+  dependencies: layer_dependencies,
+)

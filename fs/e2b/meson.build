@@ -1,0 +1,9 @@
+embed_script = generator(
+  find_program('guest/embed'),
+  output: '@BASENAME@_sh.c',
+  arguments: ['@INPUT@', '@OUTPUT@'],
+)
+
+layer_sources += embed_script.process(
+  'guest/common.sh',
+)

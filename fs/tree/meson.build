@@ -1,0 +1,1 @@
+layer_sources += files()

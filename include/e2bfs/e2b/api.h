@@ -1,0 +1,38 @@
+/* The account's settings, and requests to its control plane. The key goes to the API alone.
+ * Threads: call from any thread. */
+#pragma once
+
+#include <e2bfs/base/json.h>
+#include <e2bfs/net/link.h>
+
+struct api;
+
+/* Reads the E2B_* variables and the config file, and sends nothing. -ENOKEY, with a sentence that
+ * says how to give one, if there is no key. */
+int api_new(struct call *call, double outage, struct api **out);
+/* Accepts NULL. */
+void api_free(struct api *api);
+
+struct api_request {
+	const char *method;
+	const char *path;  /* Already encoded, and with its query if any. */
+	json_object *body; /* Optional, borrowed. */
+	/* Running it twice would do harm: it is repeated only if it cannot have run. */
+	bool once;
+	const char *idempotency_key; /* Optional. */
+};
+
+struct api_reply {
+	int status;        /* Also after a failure; 0 if there was no reply. */
+	json_object *body; /* NULL if it was empty or not JSON. */
+	char *next_token;  /* Of the next page, or NULL. */
+};
+
+#define AUTO_API_REPLY AUTO(api_reply_free) struct api_reply
+void api_reply_free(struct api_reply *reply);
+
+/* Waits out rate limits and outages. A status other than 2xx is an errno (401 and 403 EACCES, 404
+ * ENOENT, 400 EINVAL, 409 EBUSY, a quota EDQUOT) with the server's message in the sentence.
+ * *reply must be zero or hold an earlier reply; the caller frees it in any case. */
+int api_call(struct call *call, struct api *api, const struct api_request *request,
+	     struct api_reply *reply);

@@ -1,0 +1,36 @@
+/* A sandbox's files as a whole: barriers, freshness and progress. node.h has the calls on one file.
+ * Threads: call from any thread. */
+#pragma once
+
+#include <e2bfs/base/buf.h>
+#include <e2bfs/base/call.h>
+#include <e2bfs/base/json.h>
+
+struct files;
+
+/* Waits until all earlier changes are in the sandbox. If any failed with nobody waiting for it,
+ * returns the first one's errno, and counts them as reported. `failures`, unless NULL, gets a
+ * printable line for each. */
+int files_sync(struct call *call, struct files *files, struct buf *failures);
+
+/* The sandbox may have changed anything: trust no cache. Never waits. */
+void files_expire(struct files *files);
+
+/* Cancels the transfers of that absolute path in the sandbox, or of all below it. -ENOENT if there
+ * is none. Never waits for the network. */
+int files_cancel(struct files *files, const char *path);
+
+/* Appends an object for each transfer: path, direction ("upload" or "download"), bytes, total
+ * (null if unknown), rate in bytes a second, and retries. Each path is the prefix, such as
+ * "files", and the path in the sandbox. Never waits for the network. */
+void files_describe_transfers(struct files *files, const char *prefix, json_object *array);
+
+struct files_stats {
+	uint64_t pending_changes, unreported_failures;
+	uint64_t files_uploaded, files_downloaded;
+	uint64_t listings, cached_nodes;
+	uint64_t transfers;
+	bool in_use; /* Somebody holds a node or an open file. */
+};
+
+struct files_stats files_stats(struct files *files);

@@ -1,0 +1,38 @@
+/* One sandbox, from which all its state hangs. A mount may hold hundreds; an idle one has no
+ * thread.
+ * Threads: call from any thread. Fields are read-only unless atomic. */
+#pragma once
+
+#include <e2bfs/base/budget.h>
+#include <e2bfs/e2b/guest.h>
+
+struct files;
+
+struct sandbox_config {
+	struct envd_config envd;
+	struct budget *budget; /* Borrowed, and shared by the mount's sandboxes. */
+	double cache_timeout;
+};
+
+struct sandbox {
+	struct envd *envd;
+	struct guest guest;
+	struct files *files; /* See files.h. */
+	struct budget *budget;
+
+	/* What makes the sandbox busy, besides transfers. */
+	atomic_int running_jobs;
+	_Atomic double last_used;
+};
+
+/* Reaches the sandbox and probes it. Set call->patience to fail soon if it does not answer. */
+int sandbox_open(struct call *call, const struct sandbox_config *config, struct sandbox **out);
+
+/* Delivers what is waiting while the link holds, logs what could not be, tidies the spool, and
+ * frees the sandbox. Accepts NULL. Nothing may be using it. */
+void sandbox_close(struct sandbox *sandbox);
+
+/* Notes a call that a user made. */
+void sandbox_touch(struct sandbox *sandbox);
+/* Seconds since the last call, transfer or job; 0 while there is one. */
+double sandbox_idle_time(struct sandbox *sandbox);

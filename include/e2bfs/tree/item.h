@@ -1,0 +1,103 @@
+/* What the kernel layer knows of a path: an item, and the operations of its kind.
+ *
+ * Operations return 0 or a negative errno, and may block as long as call_check() allows. Any may
+ * be NULL: changes then fail with EPERM. An item or handle that an operation gives out carries a
+ * reference, which the receiver must drop or release.
+ *
+ * Threads: operations run on any thread, many at once, with the kernel's usual exclusion only. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <e2bfs/base/buf.h>
+#include <e2bfs/base/call.h>
+#include <e2bfs/engine/attributes.h>
+
+/* A value. Two items are one inode if all three fields agree, so a single object can stand behind
+ * a directory and all of its fixed files. */
+struct item {
+	const struct item_ops *ops;
+	void *object;
+	unsigned tag;
+};
+
+struct entry {
+	struct item item;
+	struct attributes attributes;
+};
+
+/* A directory's names, without "." and "..". Zero is an empty listing. */
+struct listing {
+	struct buf records;
+};
+
+void listing_add(struct listing *listing, const char *name, ino_t inode, mode_t type);
+
+/* An open file. Each kind embeds this in a structure of its own. */
+struct handle {
+	const struct handle_ops *ops;
+	bool direct;     /* Bypass the page cache, and ignore the size. */
+	bool keep_cache; /* Pages cached before this open are still good. */
+};
+
+struct handle_ops {
+	/* Short only at the end of the file, unless the handle is direct. A direct read that has
+	 * nothing yet may return -EWOULDBLOCK: it is then parked, holding no thread, and is made
+	 * again after mount_wake() for the item's object. */
+	ssize_t (*read)(struct call *call, struct handle *handle, char *buffer, size_t size,
+			off_t offset);
+	/* All or nothing. `append` tells whether the descriptor has O_APPEND at this moment. */
+	int (*write)(struct call *call, struct handle *handle, const char *bytes, size_t size,
+		     off_t offset, bool append);
+	/* Every close(2), of any copy of the descriptor. NULL is success, as for sync. */
+	int (*flush)(struct call *call, struct handle *handle);
+	int (*sync)(struct call *call, struct handle *handle);
+	int (*allocate)(struct call *call, struct handle *handle, int mode, off_t offset,
+			off_t length);
+	/* Asked only of handles with the same operations. */
+	ssize_t (*copy)(struct call *call, struct handle *from, off_t from_offset,
+			struct handle *to, off_t to_offset, size_t length);
+	/* Some time after the last close, which has not waited for it. Frees the handle. Required.
+	 */
+	void (*release)(struct call *call, struct handle *handle);
+};
+
+struct item_ops {
+	/* NULL for objects that last as long as the mount. hold() is asked only of an item that is
+	 * already held. Neither is called with a lock of the kernel layer's. */
+	void (*hold)(struct item item);
+	void (*drop)(struct item item);
+	/* Others than the mounting user may use it, under allow_other. */
+	bool shared;
+
+	int (*getattr)(struct call *call, struct item item, struct attributes *out); /* Required. */
+	/* `handle` is that of an ftruncate(), or NULL. */
+	int (*setattr)(struct call *call, struct item item, struct handle *handle,
+		       const struct attribute_change *change, struct attributes *out);
+	int (*readlink)(struct call *call, struct item item, struct buf *target);
+	/* Flags are open(2)'s, O_TRUNC included. */
+	int (*open)(struct call *call, struct item item, int flags, struct handle **out);
+	int (*statfs)(struct call *call, struct item item, struct statvfs *out);
+
+	int (*lookup)(struct call *call, struct item directory, const char *name,
+		      struct entry *out);
+	/* A lookup that fails rather than wait. It lets a listing carry attributes. */
+	int (*peek)(struct item directory, const char *name, struct entry *out);
+	int (*list)(struct call *call, struct item directory, struct listing *out);
+	int (*sync_directory)(struct call *call, struct item directory);
+
+	int (*create)(struct call *call, struct item directory, const char *name, mode_t mode,
+		      int flags, struct entry *out, struct handle **handle);
+	/* mkdir, symlink and mknod. */
+	int (*make)(struct call *call, struct item directory, const char *name,
+		    const struct new_node *what, struct entry *out);
+	int (*unlink)(struct call *call, struct item directory, const char *name);
+	int (*rmdir)(struct call *call, struct item directory, const char *name);
+	/* These two are asked only if the other item has the same function; else it is EXDEV. */
+	int (*link)(struct call *call, struct item directory, const char *name,
+		    struct item existing, struct entry *out);
+	int (*rename)(struct call *call, struct item directory, const char *name,
+		      struct item new_directory, const char *new_name, unsigned flags);
+};
