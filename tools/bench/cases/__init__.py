@@ -1,0 +1,8 @@
+"""Every case, in the order of the report. Each module of this package has a list of its own."""
+
+from . import large_files, small_files
+
+CASES = [
+    *large_files.CASES,
+    *small_files.CASES,
+]

@@ -1,0 +1,89 @@
+"""One contestant's one attempt at a case, and the means to measure it."""
+
+import json
+import os
+import secrets
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from .inputs import Inputs
+from .servers import Envd, link_to
+from .system import KIB, REPO, Unavailable, Word, cpu_seconds, environment, peak_rss, require, run
+
+SDK_SCRIPTS = Path(__file__).parent / "sdk"
+
+
+class Trial:
+    """A contestant sets up, does `amount` of the work under one of the measure methods, and
+    raises Failed unless the outcome is right. Whatever it puts on `cleanup` ends with the trial.
+    """
+
+    def __init__(self, envd: Envd, inputs: Inputs, scratch: Path, link: str, amount: int) -> None:
+        self.envd = envd
+        self.inputs = inputs
+        self.scratch = scratch  # An empty local directory.
+        self.link = link
+        self.amount = amount
+        self.cleanup = ExitStack()
+        self.seconds = self.cpu = 0.0
+        self.rss = 0
+        scratch.mkdir()
+        self.cleanup.callback(shutil.rmtree, scratch)
+
+    @cached_property
+    def url(self) -> str:
+        """Of the envd, over this trial's link."""
+        return self.cleanup.enter_context(link_to(self.envd.url, self.link))
+
+    @cached_property
+    def directory(self) -> str:
+        """An empty directory in the sandbox."""
+        name = f"bench-{secrets.token_hex(6)}"
+        path = self.envd.shell(f"cd; mkdir {name}; cd {name}; pwd").rstrip("\n")
+        self.cleanup.callback(self.envd.shell, f"rm -rf {shlex.quote(path)}")
+        return path
+
+    @contextmanager
+    def measure(self, pid: int) -> Iterator[None]:
+        """Adds the time of a block, and the CPU time and peak RSS of the filesystem serving it."""
+        cpu, start = cpu_seconds(pid), time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+        self.cpu += cpu_seconds(pid) - cpu
+        self.rss = max(self.rss, peak_rss(pid))
+
+    def measure_program(self, *command: Word, stdin: str = "", **variables: str) -> str:
+        """Adds the time, CPU time and peak RSS of a program. Returns its output."""
+        # A child of ours would start with our own peak RSS, so a small program is put in between.
+        usage = self.scratch / "usage"
+        meter = (require("time", "the time package"), "-f", "%U %S %M", "-o", usage)
+        start = time.perf_counter()
+        output = run(*meter, *command, env=environment(**variables), stdin=stdin)
+        self.seconds += time.perf_counter() - start
+        user, system, rss = usage.read_text().split()
+        self.cpu += float(user) + float(system)
+        self.rss = max(self.rss, int(rss) * KIB)
+        return output
+
+    def measure_sdk(self, script: str, *arguments: Word, **variables: str) -> object:
+        """Runs a script of sdk/, which calls measure() of common.mjs, and returns its result.
+
+        The time is the script's own, so that Node's start is not held against the SDK.
+        """
+        node = require(os.environ.get("E2BFS_NODE", "node"), "Node 22.19 or later")
+        if tuple(map(int, run(node, "--version").lstrip("v").split(".")[:2])) < (22, 19):
+            raise Unavailable("the SDK needs Node 22.19 or later: name one in E2BFS_NODE")
+        if not (REPO / "tests/node_modules/e2b").exists():
+            raise Unavailable("the SDK is missing: run `npm ci` in tests/")
+
+        before = self.seconds
+        variables = {"E2BFS_URL": self.url, "E2BFS_TOKEN": self.envd.token, **variables}
+        output = self.measure_program(node, SDK_SCRIPTS / script, *arguments, **variables)
+        report = json.loads(output.splitlines()[-1])
+        self.seconds = before + report["seconds"]
+        return report.get("result")
