@@ -221,7 +221,7 @@ static void wait_for_work(struct proxy *proxy)
 		.events = POLLIN,
 	};
 
-	double seconds = MIN(MAX(wake - monotonic_now(), 0), 3600);
+	double left = wake - monotonic_now(), seconds = MIN(MAX(left, 0), 3600);
 	struct timespec timeout = { .tv_sec = (time_t)seconds };
 	timeout.tv_nsec = (long)((seconds - (double)timeout.tv_sec) * 1e9);
 	if (ppoll(proxy->fds, POLL_CONNECTIONS + DIRECTIONS * count, &timeout, NULL) < 0 &&
