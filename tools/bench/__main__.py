@@ -16,7 +16,7 @@ from .case import Case
 from .cases import CASES
 from .inputs import Inputs
 from .results import Measurement
-from .system import E2BFS, LINKSIM, SANDBOX, Failed, Unavailable
+from .system import BUILD, Failed, Unavailable
 from .trial import Trial
 
 
@@ -104,9 +104,8 @@ def measure_case(
 
 
 def measure(cases: list[Case], arguments: argparse.Namespace) -> Iterator[Measurement]:
-    for program in (E2BFS, SANDBOX, LINKSIM):
-        if not program.exists():
-            raise SystemExit(f"{program} is missing: run `meson setup build && ninja -C build`")
+    if not (BUILD / "build.ninja").exists():
+        raise SystemExit(f"{BUILD} has no build: run `meson setup build && ninja -C build`")
     with tempfile.TemporaryDirectory(prefix="e2bfs-bench-", dir=arguments.directory) as root:
         with servers.envd(Path(root).resolve()) as envd:
             for case in cases:

@@ -61,7 +61,7 @@ class Mount(ABC):
         wait_until(lambda: self.path.is_mount() or process.poll() is not None, "the mount", 30)
         if process.poll() is not None:
             raise Failed(f"did not mount: {log.read_text().strip()[-300:]}")
-        self.trial.cleanup.callback(subprocess.run, ["fusermount3", "-uzq", self.path])
+        self.trial.cleanup.callback(subprocess.call, ["fusermount3", "-uzq", self.path])
 
 
 class E2bfs(Mount):

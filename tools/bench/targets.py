@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from .results import Figure, Figures
-from .servers import FAR, FAR_RATE, LOOPBACK
+from .servers import FAR_RATE, LOOPBACK
 from .system import MIB
 
 
@@ -73,8 +73,9 @@ class AtMost(Target):
 
 @dataclass(frozen=True)
 class FillsLink(Target):
+    """At least this share of the far link."""
+
     share: float
-    link: str = FAR
 
     def wish(self) -> str:
         return f"{self.share:.0%} of the link"

@@ -79,7 +79,7 @@ class Trial:
         if tuple(map(int, run(node, "--version").lstrip("v").split(".")[:2])) < (22, 19):
             raise Unavailable("the SDK needs Node 22.19 or later: name one in E2BFS_NODE")
         if not (REPO / "tests/node_modules/e2b").exists():
-            raise Unavailable("the SDK is missing: run `npm ci` in tests/")
+            raise Unavailable("the SDK is missing: tools/check installs it")
 
         before = self.seconds
         variables = {"E2BFS_URL": self.url, "E2BFS_TOKEN": self.envd.token, **variables}

@@ -87,7 +87,7 @@ def sdk_read(trial: Trial) -> None:
     expect(digest(copy), digest(source), "bytes")
 
 
-SHARED_TARGETS = (FillsLink(0.9), Memory(link=FAR), Faster(1, ("sshfs",)), Memory())
+SHARED_TARGETS = (FillsLink(0.9, link=FAR), Memory(link=FAR), Faster(1, ("sshfs",)), Memory())
 
 CASES = [
     Case(
