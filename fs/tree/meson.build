@@ -1,1 +1,5 @@
-layer_sources += files()
+layer_sources += files(
+  'item.c',
+  'mount.c',
+  'synthetic.c',
+)

@@ -26,6 +26,7 @@ struct item {
 struct entry {
 	struct item item;
 	struct attributes attributes;
+	bool permanent; /* The name means this item for as long as its directory lasts. */
 };
 
 /* A directory's names, without "." and "..". Zero is an empty listing. */
@@ -34,6 +35,16 @@ struct listing {
 };
 
 void listing_add(struct listing *listing, const char *name, ino_t inode, mode_t type);
+void listing_free(struct listing *listing);
+
+struct listed_name {
+	const char *name; /* Borrowed from the listing. */
+	ino_t inode;
+	mode_t type;
+};
+
+/* Reads the name at *position, which is 0 for the first, and advances it. False at the end. */
+bool listing_next(const struct listing *listing, size_t *position, struct listed_name *out);
 
 /* An open file. Each kind embeds this in a structure of its own. */
 struct handle {
@@ -101,3 +112,15 @@ struct item_ops {
 	int (*rename)(struct call *call, struct item directory, const char *name,
 		      struct item new_directory, const char *new_name, unsigned flags);
 };
+
+/* Both accept the zero item, which is none. item_hold() returns its argument. */
+struct item item_hold(struct item item);
+void item_drop(struct item item);
+
+bool item_equal(struct item a, struct item b);
+uint64_t item_hash(struct item item);
+/* An inode number for an item that has none of its own. */
+ino_t item_inode(struct item item);
+
+/* Makes an entry, with a new reference, from an item and what its getattr says. */
+int item_enter(struct call *call, struct item item, struct entry *out);

@@ -1,11 +1,12 @@
 /* What all parts of one mount's tree share.
- * Threads: call from any thread. Fields are read-only while the mount serves. */
+ * Threads: call from any thread. Fields are read-only while the mount serves, unless atomic. */
 #pragma once
 
 #include <e2bfs/base/budget.h>
 #include <e2bfs/tree/item.h>
 
 struct api;
+struct roster;
 
 enum keepalive {
 	KEEPALIVE_BUSY,
@@ -41,8 +42,10 @@ struct mount {
 	gid_t gid;
 	struct timespec started;
 	struct budget *budget;
-	struct api *api; /* NULL if there is no key. */
+	struct api *api;       /* NULL if there is no key. */
+	struct roster *roster; /* The sandboxes that are connected. */
 	struct mount_notifier notifier;
+	atomic_bool stopping; /* Set as the mount ends: a `stop` for calls. */
 };
 
 /* Makes the parked reads of the object's items again. A wake is not lost if it comes while a read

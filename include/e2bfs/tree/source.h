@@ -1,0 +1,32 @@
+/* What SOURCE on the command line stands for. Each kind lives in a file of its own, embeds a
+ * struct source, and is listed in source.c.
+ * Threads: open and close on the main thread, before and after the mount serves. */
+#pragma once
+
+#include <e2bfs/base/json.h>
+#include <e2bfs/tree/mount.h>
+
+struct source {
+	/* A directory whose names join status.json and the like in the mount's root. Borrowed. Its
+	 * lookup and list must never wait for the network. */
+	struct item root;
+	/* Optional: what /proc/mounts shows, if not SOURCE itself. No secret. */
+	const char *name;
+
+	/* Optional. Adds members to status.json, on any thread. Never waits for the network.
+	 * Connected sandboxes are there already: see sandbox_directory.h. */
+	void (*describe)(struct source *source, json_object *status);
+	/* Frees the source. All of its items have been dropped. */
+	void (*close)(struct source *source);
+};
+
+/* Fails with a sentence, and leaves nothing behind, unless the source works. It may start threads,
+ * and may print on standard output, which is still the user's. The call has a short patience. */
+typedef int source_opener(struct call *call, struct mount *mount, const char *text,
+			  struct source **out);
+
+/* Chooses the kind by the text. */
+source_opener source_open;
+
+source_opener local_source_open;  /* local, local:DIR */
+source_opener direct_source_open; /* http://..., https://... */
