@@ -25,7 +25,7 @@ add_project_arguments(
 )
 
 archive = dependency('libarchive')
-curl = dependency('libcurl', version: '>= 7.84')
+curl = dependency('libcurl', version: '>= 7.85')
 fuse = dependency('fuse3', version: '>= 3.14')
 json = dependency('json-c')
 threads = dependency('threads')

@@ -6,4 +6,13 @@ embed_script = generator(
 
 layer_sources += embed_script.process(
   'guest/common.sh',
+  'guest/probe.sh',
+)
+
+layer_sources += files(
+  'connect.c',
+  'envd.c',
+  'guest.c',
+  'process.c',
+  'script.c',
 )

@@ -1,1 +1,5 @@
-layer_sources += files()
+layer_sources += files(
+  'http.c',
+  'http_pool.c',
+  'link.c',
+)

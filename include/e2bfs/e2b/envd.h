@@ -17,6 +17,7 @@ struct envd_config {
 	const char *sandbox_id;
 	const char *user; /* NULL: the template's. */
 	double outage;
+	bool no_proxy; /* For a server of our own on this machine. */
 };
 
 /* Read-only once made. */

@@ -33,7 +33,7 @@ struct http_request {
 	const char *const *headers;
 
 	/* The body is body_length bytes, from `body` or else from read(), which returns a positive
-	 * count or a negative errno. Offsets follow each other, but may start again from 0. */
+	 * count or a negative errno. Offsets follow each other. */
 	const void *body;
 	uint64_t body_length;
 	ssize_t (*read)(void *context, char *buffer, size_t size, uint64_t offset);
@@ -47,8 +47,9 @@ struct http_request {
 	double stall_limit;   /* Seconds with no byte moving. 0: a default. May be INFINITY. */
 	bool bulk;            /* Worth large buffers. */
 	bool expect_continue; /* Let the server refuse before the body is sent. */
-	/* libcurl resends a request when an idle connection turns out dead. This avoids that. */
+	/* Use a new connection: on an idle one that turns out dead, a request may have run. */
 	bool never_repeat;
+	bool no_proxy; /* Ignore the proxy variables. */
 };
 
 /* Holds no connection until it is used. */

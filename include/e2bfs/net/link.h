@@ -31,6 +31,7 @@ struct link_stats {
 
 struct link_config {
 	double outage; /* Seconds, or INFINITY. */
+	bool no_proxy;
 	/* Optional, and copied. Without something to probe, the link never counts as down. */
 	const char *probe_url;
 	const char *const *probe_headers;

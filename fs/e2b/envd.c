@@ -1,0 +1,273 @@
+#include <e2bfs/e2b/envd.h>
+
+#include <curl/curl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include <e2bfs/base/json.h>
+#include <e2bfs/base/text.h>
+
+#define MOST_HEADERS 16
+
+static char *copy_or_null(const char *text)
+{
+	return text && *text ? xstrdup(text) : NULL;
+}
+
+static int check_config(struct call *call, const struct envd_config *config)
+{
+	if (!http_is_header_safe(config->url) || strpbrk(config->url, " ?#"))
+		return fail(call, -EINVAL,
+			    "the sandbox's URL may have a path, but no blanks, query or fragment");
+	if (config->token && !http_is_header_safe(config->token))
+		return fail(
+			call, -EINVAL,
+			"the access token has a line break or another character that no token has");
+	if (config->sandbox_id && !http_is_header_safe(config->sandbox_id))
+		return fail(call, -EINVAL, "'%s' is not a sandbox's ID", config->sandbox_id);
+	if (config->user && strchr(config->user, ':'))
+		return fail(call, -EINVAL, "'%s' is not a user's name", config->user);
+	return 0;
+}
+
+static void make_headers(struct envd *envd)
+{
+	char **header = envd->headers;
+
+	*header++ = xstrdup("E2b-Sandbox-Port: 49983");
+	if (envd->sandbox_id)
+		*header++ = xasprintf("E2b-Sandbox-Id: %s", envd->sandbox_id);
+	if (envd->token)
+		*header++ = xasprintf("X-Access-Token: %s", envd->token);
+	if (envd->user) {
+		AUTO_FREE char *credentials = xasprintf("%s:", envd->user);
+		AUTO_BUF line = { 0 };
+		buf_puts(&line, "Authorization: Basic ");
+		buf_add_base64(&line, credentials, strlen(credentials));
+		*header = buf_take(&line);
+	}
+}
+
+int envd_new(struct call *call, const struct envd_config *config, struct envd **out)
+{
+	int r = check_config(call, config);
+	if (r < 0)
+		return r;
+
+	struct envd *envd = NEW(struct envd);
+	envd->url = xstrdup(config->url);
+	while (ends_with(envd->url, "/"))
+		envd->url[strlen(envd->url) - 1] = '\0';
+	envd->token = copy_or_null(config->token);
+	envd->sandbox_id = copy_or_null(config->sandbox_id);
+	envd->user = copy_or_null(config->user);
+	make_headers(envd);
+
+	AUTO_FREE char *health = xasprintf("%s/health", envd->url);
+	envd->link = link_new(&(struct link_config){
+		.outage = config->outage,
+		.no_proxy = config->no_proxy,
+		.probe_url = health,
+		.probe_headers = (const char *const *)envd->headers,
+	});
+	*out = envd;
+	return 0;
+}
+
+void envd_free(struct envd *envd)
+{
+	if (!envd)
+		return;
+
+	link_free(envd->link);
+	for (char **header = envd->headers; *header; header++)
+		free(*header);
+	free(envd->url);
+	free(envd->token);
+	free(envd->sandbox_id);
+	free(envd->user);
+	free(envd);
+}
+
+int envd_perform(struct retry *retry, struct envd *envd, const struct http_request *request,
+		 struct http_response *response)
+{
+	AUTO_FREE char *url = xasprintf("%s%s", envd->url, request->url);
+	const char *headers[MOST_HEADERS + 1] = { 0 };
+	struct http_request addressed = *request;
+	size_t count = 0;
+
+	for (char **header = envd->headers; *header; header++)
+		headers[count++] = *header;
+	for (size_t i = 0; request->headers && request->headers[i] && count < MOST_HEADERS; i++)
+		headers[count++] = request->headers[i];
+	addressed.url = url;
+	addressed.headers = headers;
+	return retry_perform(retry, &addressed, response);
+}
+
+int envd_failure(struct call *call, const struct http_response *response)
+{
+	AUTO_JSON *body = json_parse(response->body.data, response->body.length);
+	const char *text = json_get_string(body, "message", buf_text(&response->body));
+	AUTO_FREE char *message = xstrndup(text, strcspn(text, "\r\n"));
+	int status = response->status;
+
+	if (status / 100 == 3)
+		return fail(
+			call, -EPROTO,
+			"the sandbox answers with a redirect, and none is followed: check the URL");
+	if (status == 401 && strstr(message, "user"))
+		return fail(call, -EACCES,
+			    "the sandbox does not know the user (%.200s): check -o user", message);
+	if (status == 401 || status == 403)
+		return fail(call, -EACCES,
+			    "the sandbox refuses the access token: for a URL, check E2BFS_TOKEN");
+	if (status == 507)
+		return fail(call, -ENOSPC, "the sandbox's disk is full");
+
+	int error = status == 404 ? ENOENT : errno_from_message(message);
+	return fail(call, error && error != EAGAIN ? -error : -EIO,
+		    "the sandbox answers %d: %.300s", status, message);
+}
+
+static char *files_url(const struct envd *envd, const char *path)
+{
+	struct buf url = { 0 };
+
+	buf_puts(&url, "/files?path=");
+	buf_add_url_encoded(&url, path);
+	if (envd->user) {
+		buf_puts(&url, "&username=");
+		buf_add_url_encoded(&url, envd->user);
+	}
+	return buf_take(&url);
+}
+
+struct download {
+	struct retry *retry;
+	struct envd_range *range;
+	bool checked;
+};
+
+static bool parse_number(const char **text, char after, uint64_t *out)
+{
+	const char *end = strchrnul(*text, after);
+	AUTO_FREE char *digits = xstrndup(*text, end - *text);
+
+	*text = *end ? end + 1 : end;
+	return parse_u64(digits, out) && *out <= INT64_MAX;
+}
+
+/* Sets file_size, provided that the reply starts where we asked. */
+static bool parse_extent(const struct http_response *response, struct envd_range *range)
+{
+	const char *text = http_header(response, "Content-Range");
+	uint64_t wanted = range->offset + range->filled, first, last;
+
+	if (response->status == 200) {
+		text = http_header(response, "Content-Length");
+		return text && parse_number(&text, '\0', &range->file_size) &&
+		       (wanted == 0 || range->file_size == 0);
+	}
+	if (!text || !starts_with(text, "bytes "))
+		return false;
+	text += strlen("bytes ");
+	if (response->status == 416 && starts_with(text, "*/"))
+		return parse_u64(text + 2, &range->file_size) && range->file_size <= wanted;
+	return parse_number(&text, '-', &first) && parse_number(&text, '/', &last) &&
+	       parse_number(&text, '\0', &range->file_size) && first == wanted && first <= last &&
+	       last < range->file_size;
+}
+
+static int check_reply(struct download *download, const struct http_response *response)
+{
+	const char *modified = http_header(response, "Last-Modified");
+	const char *encoding = http_header(response, "Content-Encoding");
+
+	if (download->checked)
+		return 0;
+	download->checked = true;
+	download->range->modified = modified ? curl_getdate(modified, NULL) : -1;
+	if ((encoding && !streq(encoding, "identity")) || !parse_extent(response, download->range))
+		return fail(download->retry->call, -EPROTO,
+			    "the sandbox sends other bytes than were asked for");
+	return 0;
+}
+
+static int fill_range(void *context, const struct http_response *response, const char *bytes,
+		      size_t length)
+{
+	struct download *download = context;
+	struct envd_range *range = download->range;
+
+	int r = check_reply(download, response);
+	if (r < 0)
+		return r;
+	if (length > range->length - range->filled)
+		return fail(download->retry->call, -EPROTO,
+			    "the sandbox sends more bytes than were asked for");
+
+	memcpy(range->buffer + range->filled, bytes, length);
+	range->filled += length;
+	retry_progress(download->retry);
+	if (range->progress)
+		range->progress(range);
+	return 0;
+}
+
+int envd_download(struct retry *retry, struct envd *envd, struct envd_range *range)
+{
+	if (range->filled == range->length)
+		return 0;
+
+	AUTO_FREE char *url = files_url(envd, range->path);
+	AUTO_FREE char *header =
+		xasprintf("Range: bytes=%" PRIu64 "-%" PRIu64, range->offset + range->filled,
+			  range->offset + range->length - 1);
+	struct download download = { .retry = retry, .range = range };
+	const struct http_request request = {
+		.method = "GET",
+		.url = url,
+		.headers = (const char *[]){ header, NULL },
+		.write = fill_range,
+		.context = &download,
+		.bulk = true,
+	};
+	AUTO_RESPONSE response = { 0 };
+
+	int r = envd_perform(retry, envd, &request, &response);
+	if (r < 0)
+		return r;
+	if (response.status == 416 && !http_header(&response, "Content-Range")) {
+		range->file_size = range->offset + range->filled;
+		range->modified = -1;
+		return 0;
+	}
+	if (response.status != 200 && response.status != 206 && response.status != 416)
+		return envd_failure(retry->call, &response);
+
+	r = check_reply(&download, &response);
+	if (r == 0 &&
+	    range->offset + range->filled < MIN(range->offset + range->length, range->file_size))
+		return fail(retry->call, -EAGAIN,
+			    "the sandbox sends fewer bytes than it announces");
+	return r;
+}
+
+int envd_upload(struct retry *retry, struct envd *envd, const char *path,
+		const struct http_request *source)
+{
+	AUTO_FREE char *url = files_url(envd, path);
+	struct http_request request = *source;
+	AUTO_RESPONSE response = { 0 };
+
+	request.method = "POST";
+	request.url = url;
+	request.headers = (const char *[]){ "Content-Type: application/octet-stream", NULL };
+	request.bulk = true;
+
+	int r = envd_perform(retry, envd, &request, &response);
+	return r < 0 || response.status == 200 ? r : envd_failure(retry->call, &response);
+}

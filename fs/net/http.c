@@ -1,0 +1,281 @@
+#include "http_pool.h"
+
+#include <strings.h>
+#include <sys/param.h>
+
+#include <e2bfs/base/text.h>
+#include <e2bfs/base/thread.h>
+
+#define DEFAULT_REPLY_LIMIT (1UL << 20)
+#define DEFAULT_STALL_LIMIT 30.0
+#define FAILURE_BODY_LIMIT (64UL << 10)
+#define HEADERS_LIMIT (64UL << 10)
+#define BULK_BUFFER_SIZE (256L << 10)
+
+struct exchange {
+	struct call *call;
+	const struct http_request *request;
+	struct http_response *response;
+	struct connection connection;
+
+	uint64_t body_offset;
+	size_t header_bytes;
+	double last_movement;
+	int error; /* Why we ended it ourselves. */
+};
+
+static bool is_success(const struct http_response *response)
+{
+	return response->status / 100 == 2;
+}
+
+/* Headers are kept as "name\0value\0", one after another. */
+static size_t on_header(char *line, size_t one, size_t length, void *context)
+{
+	struct exchange *exchange = context;
+	struct http_response *response = exchange->response;
+
+	exchange->last_movement = monotonic_now();
+	exchange->header_bytes += length;
+	if (exchange->header_bytes > HEADERS_LIMIT) {
+		exchange->error = fail(exchange->call, -EMSGSIZE, "a reply's headers pass %lu KiB",
+				       HEADERS_LIMIT >> 10);
+		return 0;
+	}
+
+	AUTO_FREE char *text = xstrndup(line, length);
+	text[strcspn(text, "\r\n")] = '\0';
+	char *colon = strchr(text, ':');
+	if (starts_with(text, "HTTP/")) {
+		response->status = (int)strtol(text + strcspn(text, " "), NULL, 10);
+		buf_truncate(&response->headers, 0);
+	} else if (colon) {
+		const char *value = colon + 1 + strspn(colon + 1, " \t");
+		*colon = '\0';
+		buf_add(&response->headers, text, strlen(text) + 1);
+		buf_add(&response->headers, value, strlen(value) + 1);
+	}
+	return length;
+}
+
+static int take_body(struct exchange *exchange, const char *bytes, size_t length)
+{
+	const struct http_request *request = exchange->request;
+	struct http_response *response = exchange->response;
+
+	if (is_success(response) && request->write)
+		return request->write(request->context, response, bytes, length);
+
+	size_t limit = is_success(response) ? request->reply_limit ?: DEFAULT_REPLY_LIMIT
+					    : FAILURE_BODY_LIMIT;
+	if (length > limit - response->body.length)
+		return fail(exchange->call, -EMSGSIZE, "a reply passes %zu KiB", limit >> 10);
+	buf_add(&response->body, bytes, length);
+	return 0;
+}
+
+static size_t on_body(char *bytes, size_t one, size_t length, void *context)
+{
+	struct exchange *exchange = context;
+
+	exchange->response->received += length;
+	exchange->error = length ? take_body(exchange, bytes, length) : 0;
+	exchange->last_movement = monotonic_now();
+	return exchange->error < 0 ? 0 : length;
+}
+
+static size_t on_send(char *buffer, size_t one, size_t size, void *context)
+{
+	struct exchange *exchange = context;
+	const struct http_request *request = exchange->request;
+	ssize_t length = (ssize_t)MIN(size, request->body_length - exchange->body_offset);
+
+	if (length && request->read)
+		length = request->read(request->context, buffer, length, exchange->body_offset);
+	else if (length)
+		memcpy(buffer, (const char *)request->body + exchange->body_offset, length);
+	if (length < 0) {
+		exchange->error = (int)length;
+		return CURL_READFUNC_ABORT;
+	}
+	exchange->body_offset += length;
+	exchange->response->sent += length;
+	exchange->last_movement = monotonic_now();
+	return length;
+}
+
+static int on_connected(void *context, char *address, char *local_address, int port, int local_port)
+{
+	struct exchange *exchange = context;
+
+	exchange->response->may_have_run = true;
+	exchange->last_movement = monotonic_now();
+	return CURL_PREREQFUNC_OK;
+}
+
+static struct curl_slist *header_list(const struct http_request *request)
+{
+	struct curl_slist *list = must_have(curl_slist_append(
+		NULL, request->expect_continue ? "Expect: 100-continue" : "Expect:"));
+
+	for (const char *const *header = request->headers; header && *header; header++)
+		list = must_have(curl_slist_append(list, *header));
+	return list;
+}
+
+static void configure(struct exchange *exchange, struct curl_slist *headers)
+{
+	const struct http_request *request = exchange->request;
+	CURL *easy = exchange->connection.easy;
+	bool has_body = request->body_length || streq(request->method, "POST") ||
+			streq(request->method, "PUT");
+
+	curl_easy_setopt(easy, CURLOPT_URL, request->url);
+	curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)request->never_repeat);
+	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+	curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
+	curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
+	curl_easy_setopt(easy, CURLOPT_PREREQDATA, exchange);
+	if (request->no_proxy)
+		curl_easy_setopt(easy, CURLOPT_PROXY, "");
+	/* With no way to rewind a body, libcurl cannot send it again behind our back. */
+	if (has_body) {
+		curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+		curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_length);
+		curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
+		curl_easy_setopt(easy, CURLOPT_READDATA, exchange);
+	}
+	if (request->bulk) {
+		curl_easy_setopt(easy, has_body ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE,
+				 BULK_BUFFER_SIZE);
+		/* On a connection of its own, HTTP/2 could only add a second, smaller window. */
+		curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	}
+}
+
+/* Runs until libcurl has a result, or exchange->error or response->stalled is set. */
+static CURLcode drive(struct exchange *exchange)
+{
+	CURLM *multi = exchange->connection.multi;
+	double stall_limit = exchange->request->stall_limit ?: DEFAULT_STALL_LIMIT;
+
+	for (;;) {
+		int count;
+		if (curl_multi_perform(multi, &count) != CURLM_OK)
+			return CURLE_FAILED_INIT;
+
+		const CURLMsg *message = curl_multi_info_read(multi, &count);
+		if (message)
+			return message->data.result;
+
+		exchange->error = exchange->error ?: call_check(exchange->call);
+		exchange->response->stalled =
+			monotonic_now() - exchange->last_movement > stall_limit;
+		if (exchange->error || exchange->response->stalled)
+			return CURLE_ABORTED_BY_CALLBACK;
+		curl_multi_poll(multi, NULL, 0, (int)(CALL_POLL_INTERVAL * 1000), NULL);
+	}
+}
+
+static int explain(struct exchange *exchange, CURLcode code)
+{
+	AUTO_FREE char *server = http_server_name(exchange->request->url);
+	struct call *call = exchange->call;
+	long os_error = 0;
+
+	if (exchange->response->stalled)
+		return fail(call, -EAGAIN, "%s does not answer", server);
+
+	switch (code) {
+	case CURLE_PEER_FAILED_VERIFICATION:
+	case CURLE_SSL_CACERT_BADFILE:
+		return fail(call, -EKEYREJECTED,
+			    "the certificate of %s cannot be verified: check the name, or set "
+			    "SSL_CERT_FILE to the certificate of its authority",
+			    server);
+	case CURLE_URL_MALFORMAT:
+		return fail(call, -EINVAL, "the URL of %s is not valid", server);
+	case CURLE_UNSUPPORTED_PROTOCOL:
+		return fail(call, -EPROTO, "%s does not speak HTTP: check the URL", server);
+	case CURLE_COULDNT_CONNECT:
+		curl_easy_getinfo(exchange->connection.easy, CURLINFO_OS_ERRNO, &os_error);
+		return fail(call, -EAGAIN, "cannot connect to %s (%s)", server,
+			    strerror(os_error ? (int)os_error : ECONNREFUSED));
+	default:
+		return fail(call, -EAGAIN, "the connection to %s failed (%s)", server,
+			    curl_easy_strerror(code));
+	}
+}
+
+int http_perform(struct call *call, struct http_pool *pool, const struct http_request *request,
+		 struct http_response *response)
+{
+	struct exchange exchange = {
+		.call = call,
+		.request = request,
+		.response = response,
+		.connection = connection_take(pool),
+		.last_movement = monotonic_now(),
+	};
+	struct curl_slist *headers = header_list(request);
+
+	http_response_free(response);
+	configure(&exchange, headers);
+	curl_multi_add_handle(exchange.connection.multi, exchange.connection.easy);
+	CURLcode code = drive(&exchange);
+	curl_multi_remove_handle(exchange.connection.multi, exchange.connection.easy);
+
+	/* A server that refuses an upload hangs up on it, but its status is still the answer. */
+	bool answered = code == CURLE_OK || response->status >= 300;
+	int r = answered ? 0 : exchange.error ?: explain(&exchange, code);
+
+	if (code == CURLE_OK)
+		connection_return(pool, exchange.connection);
+	else
+		connection_discard(pool, exchange.connection, response->stalled);
+	curl_slist_free_all(headers);
+	return r;
+}
+
+const char *http_header(const struct http_response *response, const char *name)
+{
+	for (size_t at = 0; at < response->headers.length;) {
+		const char *key = response->headers.data + at;
+		const char *value = key + strlen(key) + 1;
+		if (!strcasecmp(key, name))
+			return value;
+		at += strlen(key) + strlen(value) + 2;
+	}
+	return NULL;
+}
+
+void http_response_free(struct http_response *response)
+{
+	buf_free(&response->headers);
+	buf_free(&response->body);
+	*response = (struct http_response){ 0 };
+}
+
+bool http_is_header_safe(const char *text)
+{
+	for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+		if (*at < ' ' || *at > '~')
+			return false;
+	return true;
+}
+
+char *http_server_name(const char *url)
+{
+	const char *scheme_end = strstr(url, "://");
+	const char *start = scheme_end ? scheme_end + 3 : url;
+	const char *end = start + strcspn(start, "/?#");
+	const char *credentials_end = memrchr(start, '@', end - start);
+
+	if (credentials_end)
+		start = credentials_end + 1;
+	return xstrndup(start, end - start);
+}
