@@ -4,6 +4,7 @@ base_sources = files(
   'budget.c',
   'buf.c',
   'call.c',
+  'env_file.c',
   'json.c',
   'localfs.c',
   'log.c',

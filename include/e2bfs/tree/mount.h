@@ -6,6 +6,7 @@
 #include <e2bfs/tree/item.h>
 
 struct api;
+struct log_store;
 struct roster;
 
 enum keepalive {
@@ -42,6 +43,7 @@ struct mount {
 	gid_t gid;
 	struct timespec started;
 	struct budget *budget;
+	struct log_store *logs; /* Of all jobs, within options.log_cache. */
 	struct api *api;       /* NULL if there is no key. */
 	struct roster *roster; /* The sandboxes that are connected. */
 	struct mount_notifier notifier;
