@@ -1,2 +1,3 @@
 # Programs beside the filesystem itself.
+subdir('e2bctl')
 subdir('linksim')

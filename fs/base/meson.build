@@ -8,6 +8,7 @@ base_sources = files(
   'json.c',
   'localfs.c',
   'log.c',
+  'mounts.c',
   'table.c',
   'text.c',
   'thread.c',

@@ -1,0 +1,37 @@
+/* e2bctl's commands, and what they share. All that it does to a mount goes through the mount's
+ * files. Threads: the main one. */
+#pragma once
+
+#include <e2bfs/base/buf.h>
+#include <e2bfs/base/call.h>
+#include <e2bfs/base/json.h>
+
+#define EXIT_USAGE 2
+
+/* Returns the exit code, or a negative errno with a sentence, which main() prints before it exits
+ * with 1. argv[0] is the command's name, and getopt() is ready to start. The mount point is
+ * absolute, with no links; NULL for a command that needs none. */
+typedef int command_function(struct call *call, const char *mountpoint, int argc, char **argv);
+
+command_function command_batch;
+command_function command_cancel;
+command_function command_status;
+command_function command_unmount;
+
+/* Prints the running command's usage on standard error, and returns EXIT_USAGE. */
+int usage_error(void);
+
+/* The mount at `chosen`; with NULL that of the working directory, else the user's only one. The
+ * caller owns *mountpoint. */
+int find_mount(struct call *call, const char *chosen, char **mountpoint);
+
+/* These take a path from the mount's root. Opening gives a descriptor that closes on exec. */
+int open_in_mount(struct call *call, const char *mountpoint, const char *path, int flags);
+int read_in_mount(struct call *call, const char *mountpoint, const char *path, struct buf *text);
+
+/* status.json. The caller owns *status. */
+int read_status(struct call *call, const char *mountpoint, json_object **status);
+
+/* Waits for all changes, and prints each that failed. Returns 0, EXIT_FAILURE if any did, or a
+ * negative errno. */
+int sync_mount(struct call *call, const char *mountpoint);

@@ -1,0 +1,104 @@
+#include <getopt.h>
+#include <stdio.h>
+
+#include <e2bfs/base/log.h>
+#include <e2bfs/base/text.h>
+
+#include "e2bctl.h"
+
+static const struct command {
+	const char *name, *arguments, *summary;
+	command_function *run;
+	bool needs_no_mount;
+} commands[] = {
+	{ "batch", "COMMAND...", "run a local command with writeback, then sync", command_batch },
+	{ "status", "[--watch]", "show transfers, jobs and errors", command_status },
+	{ "cancel", "PATH...", "cancel the transfers of a file or directory", command_cancel },
+	{ "unmount", "[--force]", "deliver what is waiting, then unmount", command_unmount },
+};
+
+static const struct command *running;
+
+static void print_usage(FILE *stream)
+{
+	if (running) {
+		fprintf(stream, "usage: e2bctl %s%s %s\n",
+			running->needs_no_mount ? "" : "[-m MOUNTPOINT] ", running->name,
+			running->arguments);
+		return;
+	}
+
+	fputs("usage: e2bctl [-m MOUNTPOINT] COMMAND\n\n", stream);
+	for (const struct command *command = commands; command < commands + COUNT_OF(commands);
+	     command++)
+		fprintf(stream, "  %s %s\n      %s\n", command->name, command->arguments,
+			command->summary);
+	fputs("\nWithout -m, the mount is that of the working directory, else your only one.\n"
+	      "See e2bctl(1).\n",
+	      stream);
+}
+
+int usage_error(void)
+{
+	print_usage(stderr);
+	return EXIT_USAGE;
+}
+
+static int run_command(struct call *call, const char *chosen_mount, int argc, char **argv)
+{
+	AUTO_FREE char *mountpoint = NULL;
+
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (streq(commands[i].name, argv[0]))
+			running = &commands[i];
+	if (!running) {
+		log_error("there is no command \"%s\": e2bctl --help lists them", argv[0]);
+		return EXIT_USAGE;
+	}
+	if (argc == 2 && (streq(argv[1], "--help") || streq(argv[1], "-h"))) {
+		print_usage(stdout);
+		printf("\n  %s\n\nSee e2bctl(1).\n", running->summary);
+		return 0;
+	}
+
+	int r = running->needs_no_mount ? 0 : find_mount(call, chosen_mount, &mountpoint);
+	if (r < 0)
+		return r;
+	optind = 0;
+	return running->run(call, mountpoint, argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "help", no_argument, NULL, 'h' },
+		{ "mount", required_argument, NULL, 'm' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+	const char *chosen_mount = NULL;
+	struct call call = { 0 };
+
+	for (int option; (option = getopt_long(argc, argv, "+hm:V", options, NULL)) != -1;) {
+		switch (option) {
+		case 'm':
+			chosen_mount = optarg;
+			break;
+		case 'h':
+			print_usage(stdout);
+			return 0;
+		case 'V':
+			puts("e2bctl " E2BFS_VERSION);
+			return 0;
+		default:
+			return usage_error();
+		}
+	}
+	if (optind == argc)
+		return usage_error();
+
+	int r = run_command(&call, chosen_mount, argc - optind, argv + optind);
+	if (r < 0)
+		log_error("%s", call_cause(&call, r));
+	return r < 0 ? EXIT_FAILURE : r;
+}

@@ -1,0 +1,11 @@
+e2bctl_sources = files(
+  'batch.c',
+  'cancel.c',
+  'main.c',
+  'mount.c',
+  'progress.c',
+  'status.c',
+  'unmount.c',
+)
+
+e2bctl = executable('e2bctl', e2bctl_sources, dependencies: layers_dep, install: true)
