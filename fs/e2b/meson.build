@@ -10,9 +10,13 @@ layer_sources += embed_script.process(
 )
 
 layer_sources += files(
+  'api.c',
   'connect.c',
+  'control.c',
   'envd.c',
   'guest.c',
   'process.c',
+  'sandbox_info.c',
   'script.c',
+  'settings.c',
 )

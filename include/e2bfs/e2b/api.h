@@ -3,7 +3,11 @@
 #pragma once
 
 #include <e2bfs/base/json.h>
+#include <e2bfs/e2b/settings.h>
 #include <e2bfs/net/link.h>
+
+/* No request is still running after this many seconds: the server ends one after 70. */
+#define API_LONGEST_REQUEST 75.0
 
 struct api;
 
@@ -12,6 +16,10 @@ struct api;
 int api_new(struct call *call, double outage, struct api **out);
 /* Accepts NULL. */
 void api_free(struct api *api);
+
+const struct settings *api_settings(const struct api *api);
+/* Unix time by the server's clock, which is the one that ends sandboxes. */
+double api_now(const struct api *api);
 
 struct api_request {
 	const char *method;
@@ -26,6 +34,8 @@ struct api_reply {
 	int status;        /* Also after a failure; 0 if there was no reply. */
 	json_object *body; /* NULL if it was empty or not JSON. */
 	char *next_token;  /* Of the next page, or NULL. */
+	/* The request failed, but the server may have acted on it, or may yet. */
+	bool in_doubt;
 };
 
 #define AUTO_API_REPLY AUTO(api_reply_free) struct api_reply

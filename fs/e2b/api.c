@@ -1,0 +1,276 @@
+#include <e2bfs/e2b/api.h>
+
+#include <curl/curl.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include <e2bfs/base/log.h>
+#include <e2bfs/base/table.h>
+#include <e2bfs/base/text.h>
+#include <e2bfs/base/thread.h>
+
+/* Our own pace, so that a fleet leaves most of the team's allowance to its other programs. */
+#define REQUESTS_PER_SECOND 100.0
+#define BURST_SECONDS 1.0
+#define LONGEST_HOLD 120
+#define ROUTE_SLOTS 64
+
+#define REPLY_LIMIT (8UL * 1024 * 1024)
+#define LONGEST_MESSAGE 240
+/* A Date header has whole seconds, and is late by the time that the reply took. */
+#define CLOCK_TOLERANCE 3.0
+
+struct api {
+	struct settings settings;
+	char *key_header, *server_name;
+	struct link *link;
+	_Atomic double clock_offset;
+
+	pthread_mutex_t lock;
+	double next_turn;
+	double held_until[ROUTE_SLOTS]; /* The server limits each route separately. */
+};
+
+int api_new(struct call *call, double outage, struct api **out)
+{
+	struct api *api = NEW(struct api);
+
+	pthread_mutex_init(&api->lock, NULL);
+	int r = settings_read(call, &api->settings);
+	if (r < 0) {
+		api_free(api);
+		return r;
+	}
+
+	api->key_header = xasprintf("X-API-Key: %s", api->settings.key);
+	api->server_name = http_server_name(api->settings.api_url);
+	api->link = link_new(&(struct link_config){ .outage = outage });
+	*out = api;
+	return 0;
+}
+
+void api_free(struct api *api)
+{
+	if (!api)
+		return;
+
+	link_free(api->link);
+	settings_free(&api->settings);
+	free(api->key_header);
+	free(api->server_name);
+	free(api);
+}
+
+const struct settings *api_settings(const struct api *api)
+{
+	return &api->settings;
+}
+
+double api_now(const struct api *api)
+{
+	struct timespec now = wall_now();
+
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9 + api->clock_offset;
+}
+
+void api_reply_free(struct api_reply *reply)
+{
+	json_object_put(reply->body);
+	free(reply->next_token);
+	*reply = (struct api_reply){ 0 };
+}
+
+/* Tells routes apart by method, first segment and depth, which leaves out the IDs in them. */
+static double *route_hold(struct api *api, const struct api_request *request)
+{
+	const char *path = request->path;
+	uint64_t hash =
+		hash_bytes(path, 1 + strcspn(path + 1, "/?"), hash_text(request->method, 0));
+
+	for (; *path && *path != '?'; path++)
+		hash += *path == '/';
+	return &api->held_until[hash % ROUTE_SLOTS];
+}
+
+/* Books a turn for the request, and returns the seconds until it. */
+static double book_turn(struct api *api, const struct api_request *request)
+{
+	LOCKED(&api->lock);
+	double now = monotonic_now();
+
+	api->next_turn = MAX(api->next_turn, now - BURST_SECONDS) + 1 / REQUESTS_PER_SECOND;
+	return MAX(api->next_turn, *route_hold(api, request)) - now;
+}
+
+static bool header_number(const struct http_response *response, const char *name, uint64_t *out)
+{
+	const char *value = http_header(response, name);
+
+	return value && parse_u64(value, out);
+}
+
+/* Holds back every thread's requests for a route whose allowance is used up. */
+static void note_rate_limit(struct api *api, const struct api_request *request,
+			    const struct http_response *response)
+{
+	uint64_t remaining, seconds;
+	bool refused = response->status == 429 && header_number(response, "Retry-After", &seconds);
+	bool used_up = !refused && header_number(response, "RateLimit-Remaining", &remaining) &&
+		       remaining == 0 && header_number(response, "RateLimit-Reset", &seconds);
+
+	if (refused || used_up) {
+		LOCKED(&api->lock);
+		*route_hold(api, request) = monotonic_now() + (double)MIN(seconds, LONGEST_HOLD);
+	}
+}
+
+static void note_clock(struct api *api, const struct http_response *response)
+{
+	const char *date = http_header(response, "Date");
+	time_t theirs = date ? curl_getdate(date, NULL) : -1;
+
+	if (theirs > 0) {
+		double offset = (double)(theirs - wall_now().tv_sec);
+		api->clock_offset = fabs(offset) > CLOCK_TOLERANCE ? offset : 0;
+	}
+}
+
+/* What the server said, on one line and without the key, which some servers repeat. */
+static char *server_message(struct api *api, const struct api_reply *reply)
+{
+	const char *message = json_get_string(reply->body, "message", "");
+	const char *key = api->settings.key;
+	AUTO_BUF text = { 0 };
+
+	while (*message && text.length < LONGEST_MESSAGE) {
+		bool secret = starts_with(message, key);
+		if (secret)
+			buf_puts(&text, "[key]");
+		else
+			buf_putc(&text, *message == '\n' ? ' ' : *message);
+		message += secret ? strlen(key) : 1;
+	}
+	return text.length ? buf_take(&text) : xasprintf("status %d", reply->status);
+}
+
+static int explain_refusal(struct call *call, struct api *api, const struct api_reply *reply)
+{
+	AUTO_FREE char *message = server_message(api, reply);
+	const char *server = api->server_name;
+
+	switch (reply->status) {
+	case 400:
+		return fail(call, -EINVAL, "%s refused the request (%s)", server, message);
+	case 401:
+		return fail(call, -EACCES,
+			    "%s does not accept the API key in %s: give a current key of the team",
+			    server, api->settings.key_origin);
+	case 403:
+		return fail(call, -EACCES, "%s does not allow that with the key in %s (%s)", server,
+			    api->settings.key_origin, message);
+	case 404:
+		return fail(call, -ENOENT, "%s does not know it (%s)", server, message);
+	case 409:
+		return fail(call, -EBUSY, "%s cannot do that now (%s): try again", server, message);
+	case 429:
+		return fail(call, -EDQUOT,
+			    "the team is at its quota (%s): end what is not needed, or raise it",
+			    message);
+	default:
+		return fail(call, -EIO, "%s failed (%s)%s", server, message,
+			    reply->status < 500 ? ": check E2B_API_URL" : "");
+	}
+}
+
+static bool header_is(const struct http_response *response, const char *name, const char *value)
+{
+	return streq(http_header(response, name) ?: "", value);
+}
+
+/* Whether a failure passes with time. `result` is the link's verdict, which the API can refine. */
+static bool is_temporary(const struct api_request *request, const struct http_response *response,
+			 int result)
+{
+	if (http_header(response, "Should-Retry"))
+		return header_is(response, "Should-Retry", "true");
+	if (response->status == 429) /* Without the header it is a quota. */
+		return http_header(response, "Retry-After") != NULL;
+	if (response->status == 409) /* With a key, the first try is still running. */
+		return request->idempotency_key != NULL;
+	return result == -EAGAIN;
+}
+
+static bool is_in_doubt(const struct http_response *response)
+{
+	if (header_is(response, "Should-Retry", "true"))
+		return false;
+	if (response->status >= 300)
+		return response->status >= 500 || response->status == 408;
+	return response->may_have_run;
+}
+
+static int attempt(struct retry *retry, struct api *api, const struct api_request *request,
+		   const struct http_request *http, struct api_reply *reply)
+{
+	AUTO_RESPONSE response = { 0 };
+
+	api_reply_free(reply);
+	int r = call_sleep(retry->call, book_turn(api, request));
+	if (r < 0)
+		return r;
+
+	r = retry_perform(retry, http, &response);
+	log_debug("API: %s %s: %d", request->method, request->path, response.status);
+	note_rate_limit(api, request, &response);
+	note_clock(api, &response);
+
+	reply->status = response.status;
+	reply->body = json_parse(response.body.data, response.body.length);
+	if (r == 0 && response.status / 100 == 2) {
+		const char *token = http_header(&response, "X-Next-Token");
+		reply->next_token = token && *token ? xstrdup(token) : NULL;
+		return 0;
+	}
+
+	reply->in_doubt = is_in_doubt(&response);
+	bool unsafe = request->once && reply->in_doubt;
+	if (r < 0 && r != -EAGAIN)
+		return r;
+	if (is_temporary(request, &response, r) && !unsafe)
+		return -EAGAIN;
+	return response.status >= 300 ? explain_refusal(retry->call, api, reply) : -EIO;
+}
+
+int api_call(struct call *call, struct api *api, const struct api_request *request,
+	     struct api_reply *reply)
+{
+	AUTO_FREE char *url = xasprintf("%s%s", api->settings.api_url, request->path);
+	AUTO_FREE char *idempotency = NULL;
+	const char *headers[4] = { api->key_header };
+	size_t header_count = 1;
+	struct http_request http = {
+		.method = request->method,
+		.url = url,
+		.headers = headers,
+		.reply_limit = REPLY_LIMIT,
+		.stall_limit = request->once ? API_LONGEST_REQUEST : 0,
+		.never_repeat = request->once,
+	};
+
+	if (request->body) {
+		headers[header_count++] = "Content-Type: application/json";
+		http.body = json_text(request->body);
+		http.body_length = strlen(http.body);
+	}
+	if (request->idempotency_key) {
+		idempotency = xasprintf("Idempotency-Key: %s", request->idempotency_key);
+		headers[header_count++] = idempotency;
+	}
+
+	struct retry retry = retry_begin(call, api->link);
+	int r;
+	do
+		r = attempt(&retry, api, request, &http, reply);
+	while (retry_again(&retry, &r));
+	return r;
+}

@@ -1,0 +1,355 @@
+#include <e2bfs/e2b/control.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include <e2bfs/base/log.h>
+#include <e2bfs/base/text.h>
+#include <e2bfs/base/thread.h>
+
+#define PAGE_SIZE_ASKED 100
+#define MOST_PAGES 1000
+#define CREATION_KEY "e2bfs-creation"
+#define CREATION_ATTEMPTS 4
+#define STATE_CHANGE_ATTEMPTS 20
+
+static json_object *object_with_int(const char *key, int64_t value)
+{
+	json_object *object = must_have(json_object_new_object());
+
+	json_set_int(object, key, value);
+	return object;
+}
+
+static int call_sandbox(struct call *call, struct api *api, const char *method, const char *id,
+			const char *action, json_object *body, struct api_reply *reply)
+{
+	AUTO_FREE char *path = xasprintf("/sandboxes/%s%s", id, action);
+	struct api_request request = { .method = method, .path = path, .body = body };
+
+	return api_call(call, api, &request, reply);
+}
+
+/* How servers answer a route that they lack. None of these has had an effect. */
+static bool may_lack_route(const struct api_reply *reply)
+{
+	return reply->status == 400 || reply->status == 404 || reply->status == 405;
+}
+
+static int parse_reply_for(struct call *call, const char *id, const struct api_reply *reply,
+			   struct sandbox_info *info)
+{
+	int r = sandbox_info_parse(call, reply->body, info);
+
+	if (r == 0 && !streq(info->id, id))
+		return fail(call, -EPROTO, "asked about sandbox %s, the API told of another", id);
+	return r;
+}
+
+int control_get(struct call *call, struct api *api, const char *id, struct sandbox_info *info)
+{
+	AUTO_API_REPLY reply = { 0 };
+
+	int r = call_sandbox(call, api, "GET", id, "", NULL, &reply);
+	if (r == 0)
+		return parse_reply_for(call, id, &reply, info);
+	if (reply.status != 404 && reply.status != 400) /* 400: it is not of this server's form. */
+		return r;
+
+	/* Gone is for ever, so it takes the API's own word, not that of a proxy in front of it. */
+	if (!json_get_string(reply.body, "message", NULL))
+		return fail(call, -EIO,
+			    "the API's address answers with status %d: check E2B_API_URL",
+			    reply.status);
+	sandbox_info_free(info);
+	*info = (struct sandbox_info){ .id = xstrdup(id), .state = SANDBOX_GONE };
+	call->why[0] = '\0';
+	return 0;
+}
+
+static void add_encoded_twice(struct buf *buf, const char *text)
+{
+	AUTO_BUF once = { 0 };
+
+	buf_add_url_encoded(&once, text);
+	buf_add_url_encoded(buf, buf_text(&once));
+}
+
+/* The server expects keys and values encoded three times, and their separators once. */
+static void add_metadata_query(struct buf *path, json_object *metadata)
+{
+	AUTO_BUF pairs = { 0 };
+
+	json_object_object_foreach(metadata, key, value) {
+		buf_puts(&pairs, pairs.length ? "&" : "");
+		add_encoded_twice(&pairs, key);
+		buf_putc(&pairs, '=');
+		add_encoded_twice(&pairs, json_object_get_string(value));
+	}
+	buf_puts(path, "metadata=");
+	buf_add_url_encoded(path, buf_text(&pairs));
+	buf_putc(path, '&');
+}
+
+/* Replaces *page with the one that follows it, or a zero *page with the first. */
+static int get_next_page(struct call *call, struct api *api, json_object *metadata,
+			 struct api_reply *page)
+{
+	AUTO_BUF path = { 0 };
+
+	buf_puts(&path, "/v2/sandboxes?");
+	if (metadata)
+		add_metadata_query(&path, metadata);
+	buf_printf(&path, "state=running,paused&limit=%d", PAGE_SIZE_ASKED);
+	if (page->next_token) {
+		buf_puts(&path, "&nextToken=");
+		buf_add_url_encoded(&path, page->next_token);
+	}
+
+	int r = api_call(call, api, &(struct api_request){ "GET", buf_text(&path) }, page);
+	if (r == -ENOENT || (r == 0 && !json_object_is_type(page->body, json_type_array)))
+		return fail(call, -EPROTO, "the API has no list of sandboxes: check E2B_API_URL");
+	return r;
+}
+
+int control_list(struct call *call, struct api *api, json_object *metadata,
+		 void (*visit)(void *context, const struct sandbox_info *info), void *context)
+{
+	AUTO_API_REPLY page = { 0 };
+	AUTO_SANDBOX_INFO info = { 0 };
+	size_t count = 0;
+
+	for (int pages = 0; pages < MOST_PAGES && count <= MOST_PAGES * PAGE_SIZE_ASKED; pages++) {
+		int r = get_next_page(call, api, metadata, &page);
+		if (r < 0)
+			return r;
+
+		for (size_t i = 0; i < json_object_array_length(page.body); i++, count++) {
+			struct call reading = { 0 };
+			json_object *entry = json_object_array_get_idx(page.body, i);
+			if (sandbox_info_parse(&reading, entry, &info) == 0)
+				visit(context, &info);
+			else
+				log_debug("a sandbox is left out of the list: %s", reading.why);
+		}
+		if (!page.next_token)
+			return 0;
+	}
+	return fail(call, -EOVERFLOW, "there are over %d sandboxes: mount account:KEY=VALUE",
+		    MOST_PAGES * PAGE_SIZE_ASKED);
+}
+
+/* Returns 1 if that resumed the sandbox. */
+static int connect_to(struct call *call, struct api *api, const char *id, unsigned seconds,
+		      struct sandbox_info *info)
+{
+	AUTO_JSON *body = object_with_int("timeout", seconds);
+	AUTO_FREE char *path = xasprintf("/v2/sandboxes/%s/connect", id);
+	AUTO_API_REPLY reply = { 0 };
+
+	int r = api_call(call, api, &(struct api_request){ "POST", path, body }, &reply);
+	if (may_lack_route(&reply))
+		r = call_sandbox(call, api, "POST", id, "/connect", body, &reply);
+	if (r == 0)
+		r = parse_reply_for(call, id, &reply, info);
+	return r < 0 ? r : reply.status == 201;
+}
+
+/* connect_to(), for when the sandbox is not meant to wake. */
+static int connect_quietly(struct call *call, struct api *api, const char *id, unsigned seconds,
+			   struct sandbox_info *info)
+{
+	int r = connect_to(call, api, id, seconds, info);
+	if (r <= 0)
+		return r;
+
+	log_warning("sandbox %s paused just as e2bfs called on it, so it is paused again", id);
+	info->state = SANDBOX_PAUSED;
+	return control_pause(call, api, id);
+}
+
+static int explain_timeout(struct call *call, int r)
+{
+	return r == -EINVAL ? fail(call, r, "%s: if need be, lower -o timeout=", call->why) : r;
+}
+
+int control_resume(struct call *call, struct api *api, const char *id, unsigned seconds,
+		   struct sandbox_info *info)
+{
+	for (int attempt = 1;; attempt++) {
+		int r = connect_to(call, api, id, MIN(seconds, LONGEST_SURE_EXTENSION), info);
+		if (r != -EBUSY || attempt == STATE_CHANGE_ATTEMPTS) /* It is still pausing. */
+			return explain_timeout(call, MIN(r, 0));
+		r = call_sleep(call, 0.5);
+		if (r < 0)
+			return r;
+	}
+}
+
+int control_get_tokens(struct call *call, struct api *api, const char *id,
+		       struct sandbox_info *info)
+{
+	return connect_quietly(call, api, id, 1, info);
+}
+
+/* Refresh and connect both keep a later end. Only refresh cannot resume, but it reaches an hour
+ * ahead at most, and Dormice lacks it. Set-timeout is never used: it would cut a later end. */
+int control_extend(struct call *call, struct api *api, const char *id, unsigned seconds)
+{
+	AUTO_JSON *body = object_with_int("duration", MIN(seconds, LONGEST_SURE_EXTENSION));
+	AUTO_API_REPLY reply = { 0 };
+	AUTO_SANDBOX_INFO info = { 0 };
+
+	int r = call_sandbox(call, api, "POST", id, "/refreshes", body, &reply);
+	if (reply.status == 400) /* It is at the cap. */
+		return 0;
+	if (r == 0 ? seconds <= LONGEST_SURE_EXTENSION : !may_lack_route(&reply))
+		return r;
+
+	if (r < 0) { /* That is also the answer for a paused sandbox. */
+		r = control_get(call, api, id, &info);
+		if (r < 0 || info.state != SANDBOX_RUNNING)
+			return r;
+	}
+	/* Connect refuses to reach past the cap, which it does not tell, so ask for less. */
+	do
+		r = connect_quietly(call, api, id, seconds, &info);
+	while (r == -EINVAL && (seconds /= 2) > LONGEST_SURE_EXTENSION);
+	return r == -EINVAL ? 0 : r;
+}
+
+int control_pause(struct call *call, struct api *api, const char *id)
+{
+	AUTO_JSON *body = must_have(json_object_new_object());
+	AUTO_API_REPLY reply = { 0 };
+
+	int r = call_sandbox(call, api, "POST", id, "/pause", body, &reply);
+	return reply.status == 409 ? 0 : r;
+}
+
+int control_kill(struct call *call, struct api *api, const char *id)
+{
+	AUTO_API_REPLY reply = { 0 };
+
+	int r = call_sandbox(call, api, "DELETE", id, "", NULL, &reply);
+	return reply.status == 404 ? 0 : r;
+}
+
+/* Not every server honours an idempotency key, so the sandbox also carries it in its metadata. */
+struct creation {
+	struct api *api;
+	unsigned seconds;
+	char key[40];
+	json_object *body, *metadata;
+	char *found; /* The ID of a sandbox that has the key. */
+};
+
+static int request_creation(struct call *call, struct creation *creation, struct api_reply *reply)
+{
+	struct api_request request = {
+		.method = "POST",
+		.path = "/v2/sandboxes",
+		.body = creation->body,
+		.once = true,
+		.idempotency_key = creation->key,
+	};
+
+	json_object_object_del(creation->body, "secure");
+	int r = api_call(call, creation->api, &request, reply);
+	if (!may_lack_route(reply))
+		return r;
+
+	request.path = "/sandboxes";
+	request.idempotency_key = NULL;
+	json_set_bool(creation->body, "secure", true);
+	return api_call(call, creation->api, &request, reply);
+}
+
+static void note_created(void *context, const struct sandbox_info *info)
+{
+	struct creation *creation = context;
+
+	if (!creation->found &&
+	    streq(json_get_string(info->metadata, CREATION_KEY, ""), creation->key))
+		creation->found = xstrdup(info->id);
+}
+
+/* Looks for the sandbox until it is found or the deadline has passed, and once after that. */
+static int find_created(struct call *call, struct creation *creation, double deadline)
+{
+	for (;;) {
+		bool last = monotonic_now() >= deadline;
+		int r = control_list(call, creation->api, creation->metadata, note_created,
+				     creation);
+		if (r < 0 || creation->found || last)
+			return r;
+		r = call_sleep(call, 1);
+		if (r < 0)
+			return r;
+	}
+}
+
+/* Returns 1 if nothing was made and nothing will be, so that asking again is safe. */
+static int try_creation(struct call *call, struct creation *creation, double patience,
+			struct sandbox_info *info)
+{
+	AUTO_API_REPLY reply = { 0 };
+
+	int r = request_creation(call, creation, &reply);
+	if (r == 0)
+		return sandbox_info_parse(call, reply.body, info);
+	if (!reply.in_doubt && reply.status != 422)
+		return r;
+
+	/* With these two the API itself says that it has given up. */
+	bool ended = (reply.status == 500 || reply.status == 503) && reply.body;
+	AUTO_FREE char *cause = xstrdup(call_cause(call, r));
+	double wait = ended ? 0.5 : MIN(patience, API_LONGEST_REQUEST);
+	if (!ended)
+		log_warning("the reply to a create was lost, so e2bfs looks for the sandbox");
+
+	r = find_created(call, creation, monotonic_now() + wait);
+	if (r == 0 && creation->found)
+		return control_resume(call, creation->api, creation->found, creation->seconds,
+				      info);
+	if (r == 0 && (ended || patience >= API_LONGEST_REQUEST)) {
+		call_explain(call, "%s", cause);
+		return 1;
+	}
+	return fail(call, -EIO,
+		    "no sandbox has appeared (%s): try again, and kill any with the metadata %s=%s",
+		    cause, CREATION_KEY, creation->key);
+}
+
+int control_create(struct call *call, struct api *api, const char *template, unsigned seconds,
+		   double patience, struct sandbox_info *info)
+{
+	AUTO_JSON *body = object_with_int("timeout", MIN(seconds, LONGEST_SURE_EXTENSION));
+	struct creation creation = {
+		.api = api,
+		.seconds = seconds,
+		.body = body,
+		.metadata = json_set_object(body, "metadata"),
+	};
+	int r = 1;
+
+	snprintf(creation.key, sizeof(creation.key), "%016" PRIx64 "%016" PRIx64, random_u64(),
+		 random_u64());
+	json_set_string(creation.metadata, CREATION_KEY, creation.key);
+	json_set_string(body, "templateID", template);
+	json_set_bool(body, "autoPause", true);
+
+	for (int attempt = 0; r > 0 && attempt < CREATION_ATTEMPTS; attempt++)
+		r = try_creation(call, &creation, patience, info);
+	free(creation.found);
+
+	if (r > 0)
+		return fail(call, -EIO, "%s: try again later", call->why);
+	if (r == -ENOENT)
+		return fail(
+			call, r,
+			"the team has no template '%s': check its name with `e2b template list`",
+			template);
+	return explain_timeout(call, r);
+}

@@ -1,0 +1,67 @@
+/* The control plane's calls on sandboxes, for both of its generations and for Dormice.
+ *
+ * No call here can shorten a sandbox's life. Every value from the server has been checked, and is
+ * fit for a URL, a header or a path. An ID given to these must pass is_sandbox_id().
+ *
+ * Threads: call from any thread. */
+#pragma once
+
+#include <e2bfs/e2b/api.h>
+
+/* The most that every plan grants in one request, in seconds. */
+#define LONGEST_SURE_EXTENSION 3600U
+#define OLDEST_ENVD "0.5.7"
+
+enum sandbox_state {
+	SANDBOX_RUNNING,
+	SANDBOX_PAUSED,
+	SANDBOX_GONE,
+};
+
+const char *sandbox_state_name(enum sandbox_state state);
+
+/* What a reply told. All but the ID may be missing. Functions replace it; the caller frees it. */
+struct sandbox_info {
+	char *id;
+	enum sandbox_state state;
+	double end; /* On the clock of api_now(), or 0. */
+	char *template, *envd_version, *domain;
+	char *token, *traffic_token;
+	json_object *metadata;
+	bool auto_resume;     /* Any request to it undoes a pause. */
+	bool private_traffic; /* Its ports want the traffic token. */
+};
+
+#define AUTO_SANDBOX_INFO AUTO(sandbox_info_free) struct sandbox_info
+void sandbox_info_free(struct sandbox_info *info);
+int sandbox_info_parse(struct call *call, json_object *object, struct sandbox_info *info);
+
+/* Fails, naming the version that is needed, if the sandbox's envd is too old. */
+int sandbox_info_check_version(struct call *call, const struct sandbox_info *info);
+
+/* Changes nothing. A sandbox that the server does not know is no failure: it is gone. */
+int control_get(struct call *call, struct api *api, const char *id, struct sandbox_info *info);
+
+/* Visits the sandboxes that have all of `metadata`, an object of strings or NULL. */
+int control_list(struct call *call, struct api *api, json_object *metadata,
+		 void (*visit)(void *context, const struct sandbox_info *info), void *context);
+
+/* Makes one sandbox, which pauses at its end, and never two, whatever happens to the reply. If
+ * that is lost, the sandbox is looked for during `patience` seconds. */
+int control_create(struct call *call, struct api *api, const char *template, unsigned seconds,
+		   double patience, struct sandbox_info *info);
+
+/* Resumes the sandbox if it is paused, and has it run for that many seconds at least. */
+int control_resume(struct call *call, struct api *api, const char *id, unsigned seconds,
+		   struct sandbox_info *info);
+
+/* These two are for a sandbox just seen running. If it has paused since, it ends up paused.
+ * control_get_tokens() is for the tokens that control_get() leaves out. */
+int control_get_tokens(struct call *call, struct api *api, const char *id,
+		       struct sandbox_info *info);
+/* The plan's cap may grant less, silently: read the end back. */
+int control_extend(struct call *call, struct api *api, const char *id, unsigned seconds);
+
+/* Each succeeds if the sandbox is in that state already. */
+int control_pause(struct call *call, struct api *api, const char *id);
+int control_kill(struct call *call, struct api *api, const char *id);
