@@ -22,6 +22,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Mount, Sandbox, Server, mounts, support  # noqa: E402
 from harness.cloud import cloud, clouds  # noqa: E402, F401
+from harness.rig import rig  # noqa: E402, F401
 from harness.link import link, links  # noqa: E402, F401
 
 # How long after a test's time limit its mounts are torn down under it.

@@ -55,7 +55,7 @@ class Link:
 
     def inject(self, status, **rule):
         """Answers requests with a status or "cut". The rule may have when ("before" or "after"),
-        method, path, skip, count, probability and retry_after."""
+        method, path, skip, every, count, probability and retry_after."""
         self.command("inject", *words({"status": status, **rule}))
 
     def cut(self):

@@ -201,6 +201,11 @@ def test_a_rule_picks_its_requests(wire):
     assert wire.counters().injected == 2
 
 
+def test_a_rule_can_take_every_other_request(wire):
+    wire.inject(502, every=2)
+    assert [post_once(wire).status for _ in range(4)] == [502, 200, 502, 200]
+
+
 def test_a_seed_repeats_its_faults(wire):
     def statuses(seed):
         wire.set(seed=seed)

@@ -146,6 +146,7 @@ static bool injection_fires(struct link *link, struct injection *rule, const cha
 	if (erand48(link->random) >= rule->probability)
 		return false;
 	rule->count--;
+	rule->skip = rule->every - 1;
 	return true;
 }
 

@@ -114,6 +114,7 @@ static const char *add_injection(struct link *link, char *words)
 		NUMBER("retry_after", rule.retry_after),
 		NUMBER("probability", rule.probability),
 		NUMBER("skip", rule.skip),
+		NUMBER("every", rule.every),
 		NUMBER("count", rule.count),
 		{ 0 },
 	};

@@ -36,6 +36,7 @@ struct injection {
 	double retry_after; /* Negative for no such header. */
 	double probability;
 	double skip;  /* Matching requests still to let through. */
+	double every; /* Then one in so many is answered. */
 	double count; /* Requests still to answer. */
 	char method[16];
 	char path[256]; /* Found anywhere in the request's target. */

@@ -38,7 +38,7 @@ static const char USAGE[] =
 	"  inject KEY=VALUE...  answer HTTP/1.1 requests in the server's place\n"
 	"    status=CODE|cut      such as 429, 502 or 507; cut resets the connection\n"
 	"    when=before|after    the server has run the request\n"
-	"    method=NAME path=TEXT skip=N count=N probability=P retry_after=SECONDS\n"
+	"    method=NAME path=TEXT skip=N every=N count=N probability=P retry_after=SECONDS\n"
 	"  clear                forget what was to be injected\n"
 	"  counters             change nothing\n";
 
