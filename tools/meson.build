@@ -1,3 +1,4 @@
 # Programs beside the filesystem itself.
 subdir('e2bctl')
 subdir('linksim')
+subdir('sandbox')

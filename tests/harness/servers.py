@@ -46,8 +46,8 @@ class Sandbox(Server):
     wrapper is a command to run it under, one that mounts a small disk on its home say.
     """
 
-    def __init__(self, root, *arguments, home=None, scratch=None, wrapper=()):
-        super().__init__(None, secrets.token_hex(16))
+    def __init__(self, root, *arguments, home=None, scratch=None, wrapper=(), token=None):
+        super().__init__(None, token or secrets.token_hex(16))
         require_program("bwrap")
         self.home = home or root / "home"
         self.scratch = scratch or root / "scratch"
