@@ -26,4 +26,6 @@ const actions = {
   },
 };
 
+// A mount has made its first connection before it is timed, too.
+await files.exists(remote);
 await measure(actions[action]);
