@@ -107,7 +107,7 @@ CASES = [
         (FAR, LOOPBACK),
         {**on_mounts(read, "e2bfs", "sshfs", "rclone"), "curl": curl_read, "sdk": sdk_read},
         SHARED_TARGETS,
-        samples={FAR: {"sshfs": 128 * MIB, "sdk": 128 * MIB}, LOOPBACK: {"sdk": 128 * MIB}},
+        samples={FAR: {"sshfs": 128 * MIB, "sdk": 64 * MIB}, LOOPBACK: {"sdk": 64 * MIB}},
     ),
     Case(
         "round-trip",

@@ -43,7 +43,7 @@ def rsync(trial: Trial, mount: Mount) -> None:
 
 
 def find(trial: Trial, mount: Mount) -> None:
-    source = trial.inputs.tree(trial.amount)
+    source = trial.inputs.tree(trial.amount, per_directory=10)
     mount.place(source, "tree")
     with trial.measure(mount.pid):
         found = run("find", mount.work / "tree", "-printf", r"%P %y\n")
@@ -158,13 +158,13 @@ RSYNC = Case(
 )
 FIND = Case(
     "find",
-    "cold `find`",
+    "cold `find`, with ten files to a directory",
     1000,
     "files",
     (FAR, LOOPBACK),
     on_mounts(find, "e2bfs", *PEERS),
     (Faster(20, PEERS, link=FAR), Memory(link=FAR)),
-    samples={FAR: {"sshfs": 400, "rclone": 400}},
+    samples={FAR: {"sshfs": 200, "rclone": 200}},
 )
 TAR = Case(
     "tar",
@@ -202,7 +202,7 @@ CASES = [
         (FAR,),
         on_mounts(rsync_unchanged, "e2bfs", "sshfs"),
         (Faster(20, ("sshfs",), link=FAR), Memory(link=FAR)),
-        samples={FAR: {"sshfs": 300}},
+        samples={FAR: {"sshfs": 200}},
     ),
     # No sample would be fair: git has fixed costs, and adds threads as a tree grows.
     Case(
