@@ -1,1 +1,3 @@
-layer_sources += files()
+layer_sources += files(
+  'chunk_log.c',
+)

@@ -37,15 +37,15 @@ struct job {
 	/* Private. */
 	struct table_slot slot;
 	struct list link;
-	unsigned references;
-	bool listed, removing, inputs_elsewhere;
-	unsigned unlinked; /* A bit for each file. */
+	atomic_uint references;
+	bool listed, removing, inputs_elsewhere, loading_inputs;
+	unsigned unlinked, oversized; /* A bit for each file. */
 	struct buf inputs[JOB_MAX_INPUTS];
 	struct job_run *run;
-	unsigned trigger_writers;
+	unsigned trigger_writers, trigger_closers;
 	bool triggered;
 	double trigger_closed_at;
-	struct timespec made;
+	struct timespec changed;
 };
 
 struct job_run {
@@ -56,7 +56,7 @@ struct job_run {
 	void *state; /* The kind's. */
 
 	/* Private. */
-	unsigned references;
+	atomic_uint references;
 	enum job_status status;
 	int exit_code;
 	char *error;
@@ -122,6 +122,11 @@ struct job_directory *job_directory_new(struct mount *mount, struct sandbox *san
 struct mount *job_directory_mount(const struct job_directory *directory);
 void *job_directory_context(const struct job_directory *directory);
 
+/* Runs a task in the background. Freeing the directory sets the flag, and waits for the task. */
+void job_directory_spawn(struct job_directory *directory, void (*task)(void *context),
+			 void *context);
+const atomic_bool *job_directory_stopping(const struct job_directory *directory);
+
 void job_hold(struct job *job);
 void job_drop(struct job *job);
 DEFINE_CLEANUP(struct job, job_drop)
@@ -137,11 +142,17 @@ DEFINE_CLEANUP(struct job_run, job_run_drop)
 struct job_run *job_current_run(struct job *job);
 enum job_status job_run_status(struct job_run *run);
 
+/* An item_ops' hold and drop, for items whose object is a job. */
+void job_item_hold(struct item item);
+void job_item_drop(struct item item);
+
 /* For the work. */
 
 /* Appends to a log, and wakes its readers. One thread at a time for each log. */
 int job_run_write(struct call *call, struct job_run *run, unsigned log, const void *bytes,
 		  size_t length);
+/* Wakes the readers of a log that has grown in another way. */
+void job_run_grew(struct job_run *run);
 /* These copy the text, which their file shows with a final newline. */
 void job_run_set_note(struct job_run *run, unsigned note, const char *text);
 void job_run_set_error(struct job_run *run, const char *text);
@@ -149,6 +160,8 @@ void job_run_set_error(struct job_run *run, const char *text);
 char *job_run_trimmed_input(const struct job_run *run, unsigned input);
 /* Cancels the work's call. If the work then fails, the job has exited with 128 + signal. */
 void job_run_cancel(struct job_run *run, int signal);
+/* Whether it is one of those that people send to end something. */
+bool job_signal_ends(int signal);
 
 /* For jobs that began elsewhere: job_find() or job_new(), perhaps a job_run_new(), and job_show().
  */
