@@ -25,8 +25,10 @@ add_project_arguments(
 )
 
 archive = dependency('libarchive')
+crypto = dependency('libcrypto')
 curl = dependency('libcurl', version: '>= 7.85')
 fuse = dependency('fuse3', version: '>= 3.14')
+isal = dependency('libisal')
 json = dependency('json-c')
 threads = dependency('threads')
 headers = include_directories('include')

@@ -7,7 +7,7 @@ subdir('e2b')
 subdir('engine')
 subdir('tree')
 
-layer_dependencies = [base_dep, archive, curl, cc.find_library('m')]
+layer_dependencies = [base_dep, archive, crypto, curl, isal, cc.find_library('m')]
 
 # Everything but FUSE, for e2bfs, e2bctl and the unit tests.
 layers_dep = declare_dependency(

@@ -78,6 +78,16 @@ void buf_add_printable(struct buf *buf, const char *bytes, size_t length)
 	}
 }
 
+void buf_add_size(struct buf *buf, double bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	size_t unit = 0;
+
+	for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+		bytes /= 1024;
+	buf_printf(buf, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
+}
+
 bool parse_u64(const char *text, uint64_t *out)
 {
 	char *end;

@@ -11,6 +11,7 @@ layer_sources += embed_script.process(
 
 layer_sources += files(
   'api.c',
+  'builds.c',
   'connect.c',
   'control.c',
   'envd.c',

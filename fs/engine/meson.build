@@ -1,3 +1,5 @@
 layer_sources += files(
   'chunk_log.c',
 )
+
+subdir('template')

@@ -1,6 +1,8 @@
 # Each name is a cmocka program, test_NAME.c, linked with every layer below the kernel's.
 units = [
   'synthetic',
+  'template_input',
+  'template_vectors',
 ]
 
 foreach name : units

@@ -14,6 +14,7 @@
 typedef int command_function(struct call *call, const char *mountpoint, int argc, char **argv);
 
 command_function command_batch;
+command_function command_build;
 command_function command_cancel;
 command_function command_status;
 command_function command_unmount;

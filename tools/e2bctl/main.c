@@ -12,6 +12,8 @@ static const struct command {
 	bool needs_no_mount;
 } commands[] = {
 	{ "batch", "COMMAND...", "run a local command with writeback, then sync", command_batch },
+	{ "build", "[OPTION...] NAME DIR", "build a template from a Dockerfile and its context",
+	  command_build, .needs_no_mount = true },
 	{ "status", "[--watch]", "show transfers, jobs and errors", command_status },
 	{ "cancel", "PATH...", "cancel the transfers of a file or directory", command_cancel },
 	{ "unmount", "[--force]", "deliver what is waiting, then unmount", command_unmount },

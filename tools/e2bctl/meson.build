@@ -1,5 +1,6 @@
 e2bctl_sources = files(
   'batch.c',
+  'build.c',
   'cancel.c',
   'main.c',
   'mount.c',

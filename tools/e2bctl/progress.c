@@ -19,16 +19,6 @@ unsigned terminal_columns(int fd)
 	return size.ws_col ? size.ws_col : 80;
 }
 
-void buf_add_size(struct buf *line, double bytes)
-{
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
-	size_t unit = 0;
-
-	for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++)
-		bytes /= 1024;
-	buf_printf(line, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
-}
-
 void buf_add_duration(struct buf *line, double seconds)
 {
 	unsigned whole = (unsigned)(MIN(MAX(seconds, 0), LONGEST_DURATION) + 0.5);

@@ -23,6 +23,5 @@ unsigned terminal_columns(int fd);
  * It is narrower than `columns`. With 0 columns it has no bar, and the label is never cut. */
 void buf_add_progress(struct buf *line, const struct progress *progress, unsigned columns);
 
-/* Like "1.2 GiB" and "3m05s". */
-void buf_add_size(struct buf *line, double bytes);
+/* Like "3m05s". */
 void buf_add_duration(struct buf *line, double seconds);

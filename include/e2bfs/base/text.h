@@ -29,6 +29,9 @@ void buf_add_shell_word(struct buf *buf, const char *text);
 /* Adds valid UTF-8 that is safe on a terminal: control characters and stray bytes become \xNN. */
 void buf_add_printable(struct buf *buf, const char *bytes, size_t length);
 
+/* Like "1.2 GiB". */
+void buf_add_size(struct buf *buf, double bytes);
+
 void buf_add_base64(struct buf *buf, const void *bytes, size_t length);
 /* Takes either alphabet, padded or not. On false, buf is as it was. */
 bool buf_add_unbase64(struct buf *buf, const char *text, size_t length);

@@ -1,0 +1,188 @@
+#include <e2bfs/e2b/builds.h>
+
+#include <inttypes.h>
+
+#include <e2bfs/base/text.h>
+
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define WORD_CHARACTERS LETTERS "0123456789_-"
+
+static bool is_word(const char *text)
+{
+	return *text && !text[strspn(text, WORD_CHARACTERS)];
+}
+
+static int bad_reply(struct call *call, const char *what)
+{
+	return fail(call, -EPROTO, "the API's reply has no valid %s: check E2B_API_URL", what);
+}
+
+static int take_id(struct call *call, json_object *body, const char *key, char id[BUILD_ID_SIZE])
+{
+	const char *text = json_get_string(body, key, "");
+
+	if (!is_word(text) || strlen(text) >= BUILD_ID_SIZE)
+		return bad_reply(call, key);
+	memcpy(id, text, strlen(text) + 1);
+	return 0;
+}
+
+int build_create(struct call *call, struct api *api, const struct build_order *order,
+		 struct build_ids *out)
+{
+	AUTO_JSON *body = must_have(json_object_new_object());
+	AUTO_API_REPLY reply = { 0 };
+
+	json_set_string(body, "name", order->name);
+	if (order->tags)
+		json_object_object_add(body, "tags", json_object_get(order->tags));
+	if (order->cpus)
+		json_set_int(body, "cpuCount", order->cpus);
+	if (order->memory_mb)
+		json_set_int(body, "memoryMB", order->memory_mb);
+
+	/* A repeat does no harm: the newer build cancels the older, which has not begun. */
+	struct api_request request = { "POST", "/v3/templates", body };
+	return api_call(call, api, &request, &reply)
+		       ?: take_id(call, reply.body, "templateID", out->template_id)
+		       ?: take_id(call, reply.body, "buildID", out->build_id);
+}
+
+int build_start(struct call *call, struct api *api, const struct build_ids *ids, json_object *body)
+{
+	AUTO_FREE char *path =
+		xasprintf("/v2/templates/%s/builds/%s", ids->template_id, ids->build_id);
+	AUTO_API_REPLY reply = { 0 };
+	AUTO_BUILD_STATUS status = { 0 };
+
+	int r = api_call(call, api, &(struct api_request){ "POST", path, body }, &reply);
+	if (reply.status != 400)
+		return r;
+
+	/* A 400 is also the answer to a start that came late, or twice because a reply was lost. */
+	AUTO_FREE char *refusal = xstrdup(call_cause(call, r));
+	if (build_status_get(call, api, ids, 0, &status) < 0 || status.state == BUILD_WAITING)
+		return fail(call, r, "%s", refusal);
+	return status.state == BUILD_FAILED ? fail(call, -ETIME, "%s", refusal) : 0;
+}
+
+void upload_link_free(struct upload_link *link)
+{
+	for (char **header = link->headers; header && *header; header++)
+		free(*header);
+	free(link->headers);
+	free(link->url);
+}
+
+static int take_headers(struct call *call, json_object *headers, struct upload_link *link)
+{
+	size_t count = 0;
+
+	link->headers = xcalloc(json_object_object_length(headers) + 1, sizeof(char *));
+	json_object_object_foreach(headers, name, member) {
+		const char *value = json_object_get_string(member);
+		if (!is_word(name) || !value || !http_is_header_safe(value))
+			return bad_reply(call, "headers for the upload");
+		link->headers[count++] = xasprintf("%s: %s", name, value);
+	}
+	return 0;
+}
+
+int upload_link_get(struct call *call, struct api *api, const struct build_ids *ids,
+		    const char *hash, struct upload_link *out)
+{
+	AUTO_FREE char *path = xasprintf("/templates/%s/files/%s", ids->template_id, hash);
+	AUTO_API_REPLY reply = { 0 };
+
+	int r = api_call(call, api, &(struct api_request){ "GET", path }, &reply);
+	if (r < 0 || (out->present = json_get_bool(reply.body, "present")))
+		return r;
+
+	const char *url = json_get_string(reply.body, "url", "");
+	if (!starts_with(url, "https://") && !starts_with(url, "http://"))
+		return bad_reply(call, "link for the upload");
+	out->url = xstrdup(url);
+
+	json_object *headers = json_get(reply.body, "headers", json_type_object);
+	return headers ? take_headers(call, headers, out) : 0;
+}
+
+/* The code of an XML error, or "". The rest of one may quote the signature, so it is not shown. */
+static char *error_code(const struct http_response *response)
+{
+	const char *element = strstr(buf_text(&response->body), "<Code>");
+	const char *code = element ? element + strlen("<Code>") : "";
+	size_t length = strspn(code, LETTERS);
+
+	return xstrndup(code, length < 64 ? length : 0);
+}
+
+static int refusal_error(int status, const char *code)
+{
+	if (status == 413 || streq(code, "EntityTooLarge"))
+		return -EFBIG;
+	if (status == 401 || status == 403 || streq(code, "ExpiredToken"))
+		return -EKEYEXPIRED;
+	if (status == 408 || status == 409 || status == 429 || (status >= 500 && status != 501) ||
+	    streq(code, "RequestTimeout") || streq(code, "IncompleteBody"))
+		return -EAGAIN;
+	return -EIO;
+}
+
+int upload_link_put(struct retry *retry, const struct upload_link *link,
+		    struct http_request request)
+{
+	AUTO_RESPONSE response = { 0 };
+
+	request.method = "PUT";
+	request.url = link->url;
+	request.headers = (const char *const *)link->headers;
+	request.bulk = request.expect_continue = true;
+
+	int r = retry_perform(retry, &request, &response);
+	if (response.status < 300)
+		return r;
+
+	AUTO_FREE char *server = http_server_name(link->url);
+	AUTO_FREE char *code = error_code(&response);
+	return fail(retry->call, refusal_error(response.status, code),
+		    "the store at %s answers %d%s%s", server, response.status, *code ? " " : "",
+		    code);
+}
+
+void build_status_free(struct build_status *status)
+{
+	api_reply_free(&status->reply);
+}
+
+static enum build_state state_named(const char *name)
+{
+	if (streq(name, "waiting"))
+		return BUILD_WAITING;
+	if (streq(name, "ready"))
+		return BUILD_READY;
+	return streq(name, "error") ? BUILD_FAILED : BUILD_RUNNING;
+}
+
+int build_status_get(struct call *call, struct api *api, const struct build_ids *ids,
+		     uint64_t offset, struct build_status *out)
+{
+	AUTO_FREE char *path = xasprintf("/templates/%s/builds/%s/status?logsOffset=%" PRIu64,
+					 ids->template_id, ids->build_id, offset);
+
+	int r = api_call(call, api, &(struct api_request){ "GET", path }, &out->reply);
+	if (r < 0)
+		return r;
+
+	const char *state = json_get_string(out->reply.body, "status", NULL);
+	if (!state)
+		return bad_reply(call, "status");
+
+	json_object *reason = json_get(out->reply.body, "reason", json_type_object);
+	out->state = state_named(state);
+	out->entries = json_get(out->reply.body, "logEntries", json_type_array);
+	out->entry_count = out->entries ? json_object_array_length(out->entries) : 0;
+	out->reason = json_get_string(reason, "message", NULL);
+	out->failed_step = json_get_string(reason, "step", NULL);
+	return 0;
+}

@@ -1,0 +1,30 @@
+/* Reads a Dockerfile one instruction at a time: directives, comments, continued lines, flags and
+ * here-documents. What an instruction means is left to dockerfile.c.
+ * Threads: a reader belongs to one thread. */
+#pragma once
+
+#include "heredoc.h"
+
+struct instruction {
+	unsigned line;      /* Where it starts. Also set after a failure. */
+	char *keyword;      /* As written. */
+	struct words flags; /* "--name=value", unquoted. */
+	char *arguments;
+	struct heredoc *heredocs;
+	size_t heredoc_count;
+};
+
+#define AUTO_INSTRUCTION AUTO(instruction_free) struct instruction
+void instruction_free(struct instruction *instruction);
+
+struct instruction_reader {
+	char *rest;    /* Borrowed, and cut up as it is read. */
+	unsigned line; /* The last one taken. */
+	char escape;
+	bool past_directives;
+};
+
+struct instruction_reader instruction_reader(char *text);
+
+/* Returns 1 and fills *out, which must be zero, or returns 0 at the end. */
+int instruction_read(struct call *call, struct instruction_reader *reader, struct instruction *out);

@@ -1,0 +1,18 @@
+layer_sources += files(
+  'build.c',
+  'context.c',
+  'dockerfile.c',
+  'file_list.c',
+  'gzip.c',
+  'heredoc.c',
+  'ignore.c',
+  'instruction.c',
+  'parcel.c',
+  'pattern.c',
+  'plan.c',
+  'report.c',
+  'settings.c',
+  'upload.c',
+  'user_text.c',
+  'words.c',
+)

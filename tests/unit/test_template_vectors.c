@@ -1,0 +1,220 @@
+/* Builds that were recorded from E2B's SDK: ours must have the same steps, hashes and archives. */
+#include "unit.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+
+#include <e2bfs/base/localfs.h>
+
+#include "../../fs/engine/template/plan.h"
+
+struct scene {
+	json_object *vector;
+	char root[32], *context, *dockerfile;
+};
+
+static const char *text_of(json_object *object, const char *key)
+{
+	return json_get_string(object, key, "");
+}
+
+static void write_file(const char *path, const char *content, mode_t mode)
+{
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+
+	assert_int_equal(write_all(fd, content, strlen(content)), 0);
+}
+
+static void make_entry(const char *context, json_object *entry)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", context, text_of(entry, "path"));
+	mode_t mode = strtol(text_of(entry, "mode"), NULL, 8);
+
+	if (streq(text_of(entry, "type"), "file"))
+		write_file(path, text_of(entry, "content"), mode);
+	else if (streq(text_of(entry, "type"), "dir"))
+		assert_int_equal(mkdir(path, mode), 0);
+	else
+		assert_int_equal(symlink(text_of(entry, "target"), path), 0);
+}
+
+static int set_up(void **state)
+{
+	struct scene *scene = NEW(struct scene);
+
+	*scene = (struct scene){ *state, "/tmp/e2bfs-vector-XXXXXX" };
+	assert_non_null(mkdtemp(scene->root));
+	scene->context = xasprintf("%s/context", scene->root);
+	scene->dockerfile = xasprintf("%s/Dockerfile", scene->root);
+	assert_int_equal(mkdir(scene->context, 0755), 0);
+	write_file(scene->dockerfile, text_of(scene->vector, "dockerfile"), 0644);
+
+	json_object *files = json_get(scene->vector, "files", json_type_array);
+	for (size_t i = 0; i < json_object_array_length(files); i++)
+		make_entry(scene->context, json_object_array_get_idx(files, i));
+
+	AUTO_FREE char *ignore = xasprintf("%s/.dockerignore", scene->context);
+	if (*text_of(scene->vector, "dockerignore"))
+		write_file(ignore, text_of(scene->vector, "dockerignore"), 0644);
+	*state = scene;
+	return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+	return remove(path);
+}
+
+static int tear_down(void **state)
+{
+	AUTO_FREE struct scene *scene = *state;
+
+	free(scene->context);
+	free(scene->dockerfile);
+	return nftw(scene->root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static void assert_json_equal(json_object *found, json_object *wanted)
+{
+	if (!json_object_equal(found, wanted))
+		fail_msg("found  %s\nwanted %s\n", json_text(found), json_text(wanted));
+}
+
+static void describe_member(json_object *members, struct archive_entry *entry)
+{
+	json_object *member = json_append_object(members);
+	mode_t mode = archive_entry_mode(entry);
+	AUTO_FREE char *octal = xasprintf("%04o", mode & 07777);
+
+	json_set_string(member, "name", archive_entry_pathname(entry));
+	json_set_string(member, "type", S_ISDIR(mode) ? "dir" : S_ISLNK(mode) ? "symlink" : "file");
+	json_set_string(member, "mode", octal);
+	json_set_int(member, "size", archive_entry_size(entry));
+	json_set_string(member, "linkname", archive_entry_symlink(entry) ?: "");
+}
+
+static json_object *members_of(struct parcel *parcel)
+{
+	struct call call = { 0 };
+	AUTO_PACKER *packer = packer_new(&call, parcel);
+	AUTO_BUF bytes = { 0 };
+
+	for (ssize_t length = 1; length > 0; buf_truncate(&bytes, bytes.length + length)) {
+		length = packer_read(packer, buf_reserve(&bytes, 100), 100);
+		assert_true(length >= 0);
+	}
+	assert_int_equal(bytes.length, parcel->length);
+
+	json_object *members = json_object_new_array();
+	struct archive *reader = archive_read_new();
+	struct archive_entry *entry;
+	int r;
+
+	archive_read_support_filter_gzip(reader);
+	archive_read_support_format_tar(reader);
+	assert_int_equal(archive_read_open_memory(reader, bytes.data, bytes.length), ARCHIVE_OK);
+	while ((r = archive_read_next_header(reader, &entry)) == ARCHIVE_OK)
+		describe_member(members, entry);
+	assert_int_equal(r, ARCHIVE_EOF);
+	archive_read_free(reader);
+	return members;
+}
+
+static int make_plan(struct call *call, const struct scene *scene, struct plan *plan)
+{
+	struct template_settings settings = { .dockerfile = scene->dockerfile };
+	struct template_request request = { .settings = &settings, .context = scene->context };
+	_Atomic uint64_t progress = 0;
+
+	int r = plan_make(call, &request, plan);
+	for (size_t i = 0; r == 0 && i < plan->recipe.copy_count; i++)
+		r = parcel_measure(call, &plan->parcels[i], &progress);
+	return r;
+}
+
+static void test_same_build(void **state)
+{
+	const struct scene *scene = *state;
+	json_object *uploads = json_get(scene->vector, "uploads", json_type_array);
+	struct call call = { 0 };
+	AUTO_PLAN plan = { 0 };
+
+	if (make_plan(&call, scene, &plan) < 0)
+		fail_msg("%s\n", call.why);
+
+	AUTO_JSON *body = plan_describe(&plan, &(struct template_settings){ 0 });
+	assert_json_equal(body, json_get(scene->vector, "start_build", json_type_object));
+	assert_int_equal(plan.recipe.copy_count, json_object_array_length(uploads));
+	for (size_t i = 0; i < plan.recipe.copy_count; i++) {
+		json_object *upload = json_object_array_get_idx(uploads, i);
+		AUTO_JSON *members = members_of(&plan.parcels[i]);
+		assert_json_equal(members, json_get(upload, "entries", json_type_array));
+	}
+}
+
+static void test_refused(void **state)
+{
+	const struct scene *scene = *state;
+	int64_t line = json_get_int(json_get(scene->vector, "error", json_type_object), "line", 0);
+	struct call call = { 0 };
+	AUTO_PLAN plan = { 0 };
+
+	assert_true(make_plan(&call, scene, &plan) < 0);
+	assert_non_null(strstr(call.why, scene->dockerfile));
+
+	long named = strtol(call.why + strlen(scene->dockerfile) + 1, NULL, 10);
+	assert_true(line ? named == line : named > 0);
+}
+
+/* Here the SDK fails on a dangling link, or packs what lies behind one. We keep each as a link. */
+static void test_links_stay_links(void **state)
+{
+	const struct scene *scene = *state;
+	json_object *files = json_get(scene->vector, "files", json_type_array);
+	struct call call = { 0 };
+	AUTO_PLAN plan = { 0 };
+	size_t below = 0;
+
+	assert_int_equal(make_plan(&call, scene, &plan), 0);
+	AUTO_JSON *members = members_of(&plan.parcels[0]);
+
+	for (size_t i = 0; i < json_object_array_length(files); i++) {
+		json_object *file = json_object_array_get_idx(files, i);
+		if (!starts_with(text_of(file, "path"), plan.parcels[0].source))
+			continue;
+
+		json_object *member = json_object_array_get_idx(members, below++);
+		assert_true(starts_with(text_of(member, "name"), text_of(file, "path")));
+		assert_string_equal(text_of(member, "linkname"), text_of(file, "target"));
+	}
+	assert_int_equal(json_object_array_length(members), below);
+}
+
+static CMUnitTestFunction test_for(json_object *vector)
+{
+	const char *name = text_of(vector, "name");
+
+	if (streq(name, "symlinks") || streq(name, "long-names"))
+		return test_links_stay_links;
+	return json_get(vector, "error", json_type_object) ? test_refused : test_same_build;
+}
+
+int main(void)
+{
+	AUTO_FREE char *path = xasprintf("%s/template-vectors.json", getenv("E2BFS_TEST_DATA"));
+	AUTO_JSON *document = must_have(json_object_from_file(path));
+	json_object *vectors = json_get(document, "cases", json_type_array);
+	size_t count = json_object_array_length(vectors);
+	AUTO_FREE struct CMUnitTest *tests = xcalloc(count, sizeof(*tests));
+
+	umask(0);
+	for (size_t i = 0; i < count; i++) {
+		json_object *vector = json_object_array_get_idx(vectors, i);
+		tests[i] = (struct CMUnitTest){ text_of(vector, "name"), test_for(vector), set_up,
+						tear_down, vector };
+	}
+	return _cmocka_run_group_tests("vectors", tests, count, NULL, NULL);
+}
