@@ -45,7 +45,7 @@ static char *default_id;
 
 bool interpreter_is_available(void)
 {
-	return kernel_python();
+	return kernel_python() != NULL;
 }
 
 /* These three need the lock. */

@@ -1,6 +1,7 @@
 #include "kernel.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -25,8 +26,11 @@ const char *kernel_python(void)
 
 int kernel_start(struct kernel *kernel, const char *directory)
 {
+	AUTO_CLOSE int source = memfd_create("kernel.py", MFD_CLOEXEC);
 	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+
+	if (source < 0 || pwrite_all(source, kernel_source, strlen(kernel_source), 0) < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
 
 	AUTO_CLOSE int theirs = ends[1];
@@ -34,11 +38,13 @@ int kernel_start(struct kernel *kernel, const char *directory)
 	struct program program = {
 		.directory = xstrdup(access(directory, X_OK) == 0 ? directory : USER_HOME),
 		.account = account_by_name("user"),
-		.fds = { -1, -1, -1, theirs },
+		.fds = { source, -1, -1, theirs },
 		.fd_count = 4,
 		.own_group = true,
 	};
-	words_add(&program.arguments, kernel_python(), "-c", kernel_source);
+	/* Its source is its input, which cells then find at its end. With -I, no file of the user's
+	 * can pass for a module that it needs. */
+	words_add(&program.arguments, kernel_python(), "-I", "-");
 	program_set_environment(&program, NULL);
 	words_add(&program.environment, "LANG=C.UTF-8", "MPLBACKEND=agg");
 
@@ -52,7 +58,9 @@ int kernel_start(struct kernel *kernel, const char *directory)
 
 void kernel_signal(const struct kernel *kernel, int number)
 {
-	syscall(SYS_pidfd_send_signal, kernel->child.pidfd, number, NULL, 0);
+	/* Its pid names its group only for as long as it has not been reaped. */
+	if (syscall(SYS_pidfd_send_signal, kernel->child.pidfd, 0, NULL, 0) == 0)
+		kill(-kernel->child.pid, number);
 }
 
 void kernel_stop(struct kernel *kernel)

@@ -24,4 +24,5 @@ void kernel_send(struct kernel *kernel, json_object *cell);
  * the end, or -EPIPE if the process has died. */
 int kernel_read(struct kernel *kernel, struct buf *out);
 
+/* Reaches the programs that its cells have started too. */
 void kernel_signal(const struct kernel *kernel, int number);

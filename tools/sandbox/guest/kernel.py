@@ -18,16 +18,20 @@ import linecache
 import os
 import select
 import signal
+import site
 import sys
 import threading
 import traceback
 import types
-from typing import Any
+from typing import Any, TextIO, cast
 
 # Small prints are merged for this long, as Jupyter does.
 MERGE_SECONDS = 0.05
+# A cell that has printed this many characters waits for them to be sent.
+MOST_WAITING = 1 << 20
+NEED_ESCAPES = '\n"\\' + "".join(map(chr, range(32)))
 
-# The key of each format in a result, in the order of the reply, and the method that yields it.
+# The key of each format in a result, in the order of the reply, and its MIME type.
 FORMATS = {
     "html": "text/html",
     "markdown": "text/markdown",
@@ -39,6 +43,13 @@ FORMATS = {
     "json": "application/json",
     "javascript": "application/javascript",
 }
+
+
+def escape(text: str) -> str:
+    """Text as it stands within a JSON string. Looking is many times faster than escaping."""
+    if text.isascii() and not any(character in text for character in NEED_ESCAPES):
+        return text
+    return json.dumps(text)[1:-1]
 
 
 class Reply:
@@ -64,7 +75,8 @@ class Reply:
 
     def add_text(self, stream: str, text: str) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._backlog < 1 << 20)
+            while self._backlog >= MOST_WAITING:
+                self._changed.wait()
             if not self.open or not text:
                 return
             last = self._events[-1] if self._events else None
@@ -74,7 +86,7 @@ class Reply:
                 self._events.append({"type": stream, "text": [text]})
                 self._changed.notify_all()
             self._backlog += len(text)
-            if self._backlog >= 1 << 20:
+            if self._backlog >= MOST_WAITING:
                 self.flush()
 
     def flush(self) -> None:
@@ -107,7 +119,8 @@ class Reply:
         piece = 1 << 18
         self._file.write(f'{{"type": "{stream}", "text": "'.encode())
         for start in range(0, len(text), piece):
-            self._file.write(json.dumps(text[start : start + piece])[1:-1].encode())
+            end = start + piece
+            self._file.write(escape(text[start:end]).encode())
         now = datetime.datetime.now(datetime.timezone.utc).isoformat()
         self._file.write(f'", "timestamp": "{now}"}}\n'.encode())
 
@@ -123,7 +136,8 @@ class Output(io.TextIOBase):
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._reading = threading.RLock()
         self._pipe, writer = os.pipe()
-        os.set_blocking(self._pipe, False)
+        self._waiting = select.poll()
+        self._waiting.register(self._pipe, select.POLLIN)
         os.dup2(writer, fd)
         os.close(writer)
         self.buffer = open(fd, "wb", buffering=0, closefd=False)
@@ -152,10 +166,9 @@ class Output(io.TextIOBase):
     def collect(self) -> bool:
         """Moves what waits in the pipe to the reply. False once the pipe is closed."""
         with self._reading:
-            try:
-                data = os.read(self._pipe, 1 << 20)
-            except BlockingIOError:
+            if not self._waiting.poll(0):
                 return True
+            data = os.read(self._pipe, 1 << 16)
             self._reply.add_text(self._stream, self._decoder.decode(data))
             return bool(data)
 
@@ -166,7 +179,7 @@ class Output(io.TextIOBase):
 
 def formats_of(value: Any) -> dict[str, Any]:
     """What a value offers through IPython's display methods, by MIME type."""
-    bundle = {"text/plain": repr(value)}
+    bundle: dict[str, Any] = {"text/plain": repr(value)}
     if isinstance(value, type):
         return bundle
     if isinstance(value, (dict, list)):
@@ -177,7 +190,7 @@ def formats_of(value: Any) -> dict[str, Any]:
     if callable(getattr(type(value), "savefig", None)):
         image = io.BytesIO()
         value.savefig(image, format="png", bbox_inches="tight")
-        bundle["image/png"] = image.getvalue()  # type: ignore[assignment]
+        bundle["image/png"] = image.getvalue()
     for key, mime in [*FORMATS.items(), ("mimebundle", "")]:
         method = getattr(type(value), f"_repr_{key}_", None)
         data = method(value) if method else None
@@ -220,7 +233,7 @@ class Kernel:
         self._count = 0
         self._interruptible = False
         self._main = types.ModuleType("__main__")
-        sys.stdout, sys.stderr = self._outputs
+        sys.stdout, sys.stderr = cast(tuple[TextIO, TextIO], self._outputs)
         sys.modules["__main__"] = self._main
         setattr(builtins, "display", self.display)
         signal.signal(signal.SIGINT, self._interrupt)
@@ -236,15 +249,14 @@ class Kernel:
         saved = dict(os.environ)
         variables = cell.get("env_vars") or {}
         try:
-            try:
-                self._interruptible = True
-                self._send({"type": "number_of_executions", "execution_count": self._count})
-                os.environ.update(variables)
-                self._evaluate(cell["code"])
-                self._show_figures()
-            finally:
-                self._interruptible = False
+            self._interruptible = True
+            self._send({"type": "number_of_executions", "execution_count": self._count})
+            os.environ.update(variables)
+            self._evaluate(cell["code"])
+            self._show_figures()
+            self._interruptible = False
         except BaseException as error:
+            self._interruptible = False
             self._send(error_event(error))
         for name in variables.keys() & os.environ.keys():
             del os.environ[name]
@@ -254,7 +266,6 @@ class Kernel:
 
     def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
         if self._interruptible:
-            self._interruptible = False
             raise KeyboardInterrupt
 
     def _send(self, event: dict[str, Any]) -> None:
@@ -289,6 +300,7 @@ class Kernel:
 
 def main() -> None:
     os.set_inheritable(3, False)
+    sys.path[:0] = ["", site.getusersitepackages()]
     kernel = Kernel(3)
     for line in open(3, "rb", closefd=False):
         kernel.run(json.loads(line))

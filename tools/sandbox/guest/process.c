@@ -279,6 +279,11 @@ static void run(void *context)
 {
 	AUTO(process_unrefp) struct process *process = context;
 
+	/* This thread has the rights of the one that made it, which may have been a file request's.
+	 */
+	if (process->settings->dormice)
+		account_limit_thread(NULL);
+
 	int r = spawn_with_pipes(process);
 	if (r < 0) {
 		announce(process, EVENT_NOT_STARTED, -r);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
+#include <nettle/base64.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -174,6 +175,17 @@ static void describe_end(int status, bool dormice, struct buf *out)
 	buf_putc(out, '}');
 }
 
+/* Encoding is most of what output costs, and Nettle's is the fastest at hand. */
+static void describe_output(const struct event *event, size_t length, struct buf *out)
+{
+	size_t encoded = BASE64_ENCODE_RAW_LENGTH(length);
+
+	buf_printf(out, "\"data\":{\"%s\":\"", event->kind == EVENT_STDOUT ? "stdout" : "stderr");
+	base64_encode_raw(buf_reserve(out, encoded), length, (const uint8_t *)event->bytes);
+	buf_truncate(out, out->length + encoded);
+	buf_puts(out, "\"}");
+}
+
 static int add_event(struct rpc *rpc, const struct event *event, size_t size, struct buf *out)
 {
 	if (event->kind == EVENT_NOT_STARTED) {
@@ -195,10 +207,7 @@ static int add_event(struct rpc *rpc, const struct event *event, size_t size, st
 	} else if (event->kind == EVENT_END) {
 		describe_end(event->number, rpc->request->dormice, out);
 	} else {
-		buf_printf(out, "\"data\":{\"%s\":\"",
-			   event->kind == EVENT_STDOUT ? "stdout" : "stderr");
-		buf_add_base64(out, event->bytes, size - EVENT_HEADER_SIZE);
-		buf_puts(out, "\"}");
+		describe_output(event, size - EVENT_HEADER_SIZE, out);
 	}
 	buf_puts(out, "}}");
 	rpc_end_message(rpc, out, start);

@@ -13,6 +13,8 @@
 
 #define INTERPRETER_PORT "49999"
 #define ENVD_PORT "49983"
+#define ACCESS_TOKEN "X-Access-Token"
+#define TRAFFIC_TOKEN "E2B-Traffic-Access-Token"
 
 static bool same_secret(const char *given, const char *expected)
 {
@@ -56,9 +58,9 @@ static int check_signature(struct request *request, const char *operation)
 	return 0;
 }
 
-static bool has_token(struct request *request)
+static bool has_token(struct request *request, const char *header)
 {
-	const char *token = http_header(request, "X-Access-Token");
+	const char *token = http_header(request, header);
 
 	return token && same_secret(token, request->server->settings.token);
 }
@@ -66,10 +68,10 @@ static bool has_token(struct request *request)
 static int route_files(struct request *request)
 {
 	bool reads = streq(request->method, "GET");
-	const char *token = http_header(request, "X-Access-Token");
+	const char *token = http_header(request, ACCESS_TOKEN);
 
 	if (token && token[0]) {
-		if (!has_token(request))
+		if (!has_token(request, ACCESS_TOKEN))
 			return refuse(request, -EACCES,
 				      "access token present in header but does not match");
 	} else if (check_signature(request, reads ? "read" : "write") < 0) {
@@ -132,8 +134,8 @@ int routes_handle(struct request *request)
 	    streq(request->route, "/files"))
 		return route_files(request);
 
-	/* E2B's interpreter trusts the proxy in front of it. Here nothing is in front. */
-	if (!has_token(request))
+	/* E2B's interpreter trusts the proxy in front of it, which asks for the traffic token. */
+	if (!has_token(request, ACCESS_TOKEN) && (is_envd || !has_token(request, TRAFFIC_TOKEN)))
 		return refuse(request, -EACCES,
 			      "unauthorized access, please provide a valid access token or method "
 			      "signing if supported");

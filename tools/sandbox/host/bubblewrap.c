@@ -38,10 +38,16 @@ static bool can_map_spare_id(void)
 	return false;
 }
 
-static void pass_descriptor(struct words *arguments, const char *option, int fd)
+static void add_number(struct words *arguments, const char *option, int number)
 {
 	words_add(arguments, option);
-	words_printf(arguments, "%d", dup(fd));
+	words_printf(arguments, "%d", number);
+}
+
+/* The copy stays open across execve(). */
+static void pass_descriptor(struct words *arguments, const char *option, int fd)
+{
+	add_number(arguments, option, dup(fd));
 }
 
 static void add_isolation(struct words *arguments, const struct options *options, int mapping)
@@ -58,10 +64,8 @@ static void add_isolation(struct words *arguments, const struct options *options
 		pass_descriptor(arguments, "--userns-block-fd", mapping);
 		words_add(arguments, "--cap-add", "ALL");
 	} else {
-		words_printf(arguments, "--uid");
-		words_printf(arguments, "%d", USER_ID);
-		words_printf(arguments, "--gid");
-		words_printf(arguments, "%d", USER_ID);
+		add_number(arguments, "--uid", USER_ID);
+		add_number(arguments, "--gid", USER_ID);
 		words_add(arguments, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE");
 	}
 }

@@ -33,7 +33,7 @@ static const struct {
 char *find_program(const char *name)
 {
 	const char *own = getenv("PATH");
-	AUTO_FREE char *directories = xasprintf("%s:" GUEST_PATH, own ? own : "");
+	AUTO_FREE char *directories = xstrdup(own ? own : GUEST_PATH);
 
 	for (char *rest = directories; rest;) {
 		AUTO_FREE char *path = xasprintf("%s/%s", strsep(&rest, ":"), name);

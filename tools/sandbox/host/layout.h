@@ -9,5 +9,5 @@
 int layout_describe(struct call *call, const struct options *options, const char *scratch,
 		    struct words *arguments);
 
-/* Searches this process's PATH, and then the usual places. The caller owns the result, if any. */
+/* Searches this process's PATH. The caller owns the result, if any. */
 char *find_program(const char *name);
