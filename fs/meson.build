@@ -14,3 +14,15 @@ layers_dep = declare_dependency(
   link_with: static_library('layers', layer_sources, dependencies: layer_dependencies),
   dependencies: layer_dependencies,
 )
+
+subdir('kernel')
+
+# The program waits for the engine.
+if import('fs').exists('engine/sandbox.c') and import('fs').exists('tree/files_tree.c')
+e2bfs = executable(
+  'e2bfs',
+  files('daemon.c', 'main.c', 'options.c') + kernel_sources,
+  dependencies: [layers_dep, fuse],
+  install: true,
+)
+endif

@@ -10,6 +10,7 @@ base_sources = files(
   'log.c',
   'mounts.c',
   'table.c',
+  'task.c',
   'text.c',
   'thread.c',
 )

@@ -59,3 +59,20 @@ bool path_is_within(const char *path, const char *directory)
 
 	return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
 }
+
+char *lexical_path(const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+	struct buf clean = { 0 };
+	char *rest = NULL;
+
+	for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+		if (streq(name, "..") && clean.length)
+			buf_truncate(&clean, strrchr(clean.data, '/') - clean.data);
+		else if (!streq(name, "..") && !streq(name, "."))
+			buf_printf(&clean, "/%s", name);
+	}
+	if (clean.length == 0)
+		buf_putc(&clean, '/');
+	return buf_take(&clean);
+}

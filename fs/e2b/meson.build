@@ -16,6 +16,7 @@ layer_sources += files(
   'control.c',
   'envd.c',
   'guest.c',
+  'local_server.c',
   'process.c',
   'sandbox_info.c',
   'script.c',

@@ -1,10 +1,18 @@
 layer_sources += files(
+  'batch.c',
+  'direct_source.c',
   'item.c',
   'job.c',
   'job_directory.c',
   'job_files.c',
   'job_inputs.c',
   'job_outputs.c',
+  'local_source.c',
   'mount.c',
+  'root.c',
+  'roster.c',
+  'sandbox_directory.c',
+  'source.c',
+  'status.c',
   'synthetic.c',
 )

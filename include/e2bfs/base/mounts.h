@@ -17,3 +17,7 @@ char *resolve_mount_point(const char *path);
 
 /* Whether path is the directory or lies below it. Both must be absolute, with no links. */
 bool path_is_within(const char *path, const char *directory);
+
+/* The path from "/", without ".", ".." or needless slashes, and with no look at any file. The
+ * caller owns it. */
+char *lexical_path(const char *path);

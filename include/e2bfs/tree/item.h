@@ -15,6 +15,8 @@
 #include <e2bfs/base/call.h>
 #include <e2bfs/engine/attributes.h>
 
+struct link;
+
 /* A value. Two items are one inode if all three fields agree, so a single object can stand behind
  * a directory and all of its fixed files. */
 struct item {
@@ -51,6 +53,8 @@ struct handle {
 	const struct handle_ops *ops;
 	bool direct;     /* Bypass the page cache, and ignore the size. */
 	bool keep_cache; /* Pages cached before this open are still good. */
+	/* Optional. An exiting process waits for its flush only while bytes move on this link. */
+	struct link *link;
 };
 
 struct handle_ops {
@@ -71,7 +75,8 @@ struct handle_ops {
 	ssize_t (*copy)(struct call *call, struct handle *from, off_t from_offset,
 			struct handle *to, off_t to_offset, size_t length);
 	/* Some time after the last close, which has not waited for it. Frees the handle. Required.
-	 */
+	 * A sentence left in the call is logged. If the mount ends first there was no close, and
+	 * the call is stopped from the start. */
 	void (*release)(struct call *call, struct handle *handle);
 };
 

@@ -6,6 +6,7 @@
 #include <e2bfs/tree/item.h>
 
 struct api;
+struct batches;
 struct log_store;
 struct roster;
 
@@ -37,6 +38,7 @@ struct mount_notifier {
 };
 
 struct mount {
+	const char *source;     /* As it was typed. */
 	const char *mountpoint; /* Absolute, with no links. */
 	struct mount_options options;
 	uid_t uid;
@@ -44,8 +46,9 @@ struct mount {
 	struct timespec started;
 	struct budget *budget;
 	struct log_store *logs; /* Of all jobs, within options.log_cache. */
-	struct api *api;       /* NULL if there is no key. */
-	struct roster *roster; /* The sandboxes that are connected. */
+	struct api *api;        /* NULL if there is no key. */
+	struct roster *roster;  /* The sandboxes that are connected. */
+	struct batches *batches;
 	struct mount_notifier notifier;
 	atomic_bool stopping; /* Set as the mount ends: a `stop` for calls. */
 };

@@ -23,8 +23,7 @@ struct sandbox_hooks {
 	int (*read_state)(struct call *call, void *context, struct buf *text);
 	int (*write_state)(struct call *call, void *context, const char *line);
 
-	/* Adds members to the sandbox's object in status.json. Never waits for the network. It runs
-	 * with the roster's lock held. */
+	/* Adds members to the sandbox's object in status.json. Never waits for the network. */
 	void (*describe)(void *context, json_object *sandbox);
 
 	/* Count the references to the directory, its `home` and its `state`. */

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <e2bfs/base/json.h>
+#include <e2bfs/e2b/envd.h>
 #include <e2bfs/tree/mount.h>
 
 struct source {
@@ -30,3 +31,7 @@ source_opener source_open;
 
 source_opener local_source_open;  /* local, local:DIR */
 source_opener direct_source_open; /* http://..., https://... */
+
+/* An envd at a known address. Of the configuration, only the URL, token and no_proxy count. */
+int direct_source_new(struct call *call, struct mount *mount, const struct envd_config *address,
+		      struct source **out);

@@ -1,0 +1,236 @@
+/* Operations on open files. */
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include <e2bfs/base/log.h>
+#include <e2bfs/base/thread.h>
+
+#include "inodes.h"
+#include "reads.h"
+
+/* For how many seconds of silence the close of an exiting process waits. It is less if the process
+ * has been killed while it waited already. */
+#define EXIT_SILENCE 1.0
+#define KILLED_SILENCE 0.3
+
+/* The reply to a copy counts in 32 bits. */
+#define LONGEST_COPY (1UL << 30)
+
+struct open_file {
+	struct list link;
+	struct handle *handle;
+	/* The opener's, for the requests that the kernel makes on nobody's behalf. */
+	bool deferred;
+	atomic_bool was_abandoned;
+};
+
+static struct open_file *file_of(const struct fuse_file_info *info)
+{
+	return (struct open_file *)(uintptr_t)info->fh;
+}
+
+struct handle *handle_of(const struct fuse_file_info *info)
+{
+	return file_of(info)->handle;
+}
+
+static struct open_file *register_file(struct request *request, struct handle *handle,
+				       struct fuse_file_info *info)
+{
+	struct open_file *file = NEW(struct open_file);
+
+	file->handle = handle;
+	file->deferred = request->call.deferred;
+	info->fh = (uintptr_t)file;
+	info->direct_io = handle->direct;
+	info->keep_cache = handle->keep_cache;
+	info->noflush = (info->flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+
+	LOCKED(&request->kernel->lock);
+	list_append(&request->kernel->open_files, &file->link);
+	return file;
+}
+
+static void release_file(struct kernel *kernel, struct call *call, struct open_file *file)
+{
+	pthread_mutex_lock(&kernel->lock);
+	list_remove(&file->link);
+	pthread_mutex_unlock(&kernel->lock);
+
+	call->deferred = file->deferred;
+	file->handle->ops->release(call, file->handle);
+	if (call->why[0])
+		log_error("%s", call->why);
+	free(file);
+}
+
+/* For a file that the kernel will never release. */
+static void release_orphan(struct kernel *kernel, struct open_file *file)
+{
+	struct mount *mount = kernel->mount;
+	struct call call = { .cancelled = true, .uid = mount->uid, .gid = mount->gid };
+
+	release_file(kernel, &call, file);
+}
+
+void release_all_files(struct kernel *kernel)
+{
+	LIST_EACH(file, &kernel->open_files, struct open_file, link)
+		release_orphan(kernel, file);
+}
+
+static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct handle *handle = NULL;
+	struct item item;
+
+	int r = request_item(&request, id, &item);
+	if (r == 0)
+		r = ASK(item.ops, open, -EACCES, &request.call, item, info->flags, &handle);
+	if (r < 0) {
+		reply_result(&request, r);
+		return;
+	}
+
+	struct open_file *file = register_file(&request, handle, info);
+	if (fuse_reply_open(req, info) < 0)
+		release_orphan(request.kernel, file);
+}
+
+static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
+		      struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct inodes *inodes = request.kernel->inodes;
+	struct handle *handle = NULL;
+	struct entry entry = { 0 };
+	struct item directory;
+
+	int r = request_parent(&request, parent, name, &directory);
+	if (r == 0)
+		r = ASK(directory.ops, create, -EPERM, &request.call, directory, name, mode,
+			info->flags, &entry, &handle);
+	if (r < 0) {
+		reply_result(&request, r);
+		return;
+	}
+
+	struct open_file *file = register_file(&request, handle, info);
+	struct fuse_entry_param reply = inodes_remember(inodes, &entry, request.epoch);
+	if (fuse_reply_create(req, &reply, info) < 0) {
+		release_orphan(request.kernel, file);
+		inodes_forget(inodes, reply.ino, 1);
+	}
+}
+
+static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+		    struct fuse_file_info *info)
+{
+	struct read read = { .handle = handle_of(info), .size = size, .offset = offset };
+
+	request_init(&read.request, req);
+	read.request.watch = WATCH_PROCESS;
+	read.object = inodes_item(read.request.kernel->inodes, id).object;
+	serve_read(&read);
+}
+
+static void reply_written(struct request *request, struct open_file *file, ssize_t result)
+{
+	if (result == -EINTR)
+		file->was_abandoned = true;
+	if (result < 0)
+		reply_result(request, (int)result);
+	else
+		fuse_reply_write(request->req, result);
+}
+
+static void op_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
+		     struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct open_file *file = file_of(info);
+	/* The pages of a mapping come through any handle that can write. */
+	bool append = !info->writepage && (info->flags & O_APPEND);
+
+	if (info->writepage)
+		request.call.deferred = file->deferred;
+	int r = ASK(file->handle->ops, write, -EPERM, &request.call, file->handle, bytes, size,
+		    offset, append);
+	reply_written(&request, file, r < 0 ? r : (ssize_t)size);
+}
+
+static void op_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from_offset,
+			       struct fuse_file_info *from_info, fuse_ino_t to_id, off_t to_offset,
+			       struct fuse_file_info *to_info, size_t length, int flags)
+{
+	REQUEST(request, req);
+	struct handle *from = handle_of(from_info), *to = handle_of(to_info);
+	ssize_t r = -EOPNOTSUPP; /* The kernel then reads and writes. */
+
+	if (from->ops == to->ops && to->ops->copy)
+		r = to->ops->copy(&request.call, from, from_offset, to, to_offset,
+				  MIN(length, LONGEST_COPY));
+	reply_written(&request, file_of(to_info), r);
+}
+
+static void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
+			 struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct handle *handle = handle_of(info);
+
+	reply_result(&request, ASK(handle->ops, allocate, -EOPNOTSUPP, &request.call, handle, mode,
+				   offset, length));
+}
+
+static void op_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct handle *handle = handle_of(info);
+
+	reply_result(&request, ASK(handle->ops, sync, 0, &request.call, handle));
+}
+
+static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct open_file *file = file_of(info);
+
+	request.watch = WATCH_EXIT;
+	request.link = file->handle->link;
+	request.silence_limit = file->was_abandoned ? KILLED_SILENCE : EXIT_SILENCE;
+	int r = ASK(file->handle->ops, flush, 0, &request.call, file->handle);
+
+	/* Shells ignore the result of a close, so the log must have every failure. */
+	if (r == -EINTR) {
+		file->was_abandoned = true;
+		log_warning("process %d left before a file that it wrote had arrived",
+			    (int)request.call.pid);
+	} else if (r < 0) {
+		log_error("closing a file failed: %s", call_cause(&request.call, r));
+	}
+	request.call.why[0] = '\0';
+	reply_result(&request, r);
+}
+
+static void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+
+	release_file(request.kernel, &request.call, file_of(info));
+	fuse_reply_err(req, 0);
+}
+
+void add_file_operations(struct fuse_lowlevel_ops *ops)
+{
+	ops->open = op_open;
+	ops->create = op_create;
+	ops->read = op_read;
+	ops->write = op_write;
+	ops->copy_file_range = op_copy_file_range;
+	ops->fallocate = op_fallocate;
+	ops->fsync = op_fsync;
+	ops->flush = op_flush;
+	ops->release = op_release;
+}

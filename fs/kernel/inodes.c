@@ -1,0 +1,229 @@
+#include "inodes.h"
+
+#include <sys/param.h>
+
+#include <e2bfs/base/table.h>
+#include <e2bfs/base/thread.h>
+
+#define LONGEST_LEASE 86400.0
+/* The kernel starts a lease when it gets the reply, which is later than we do. */
+#define LEASE_SLACK 1.0
+#define EXPIRY_SLOTS 1024
+#define ATTRIBUTES_ONLY (-1)
+
+struct inode {
+	struct table_slot slot;
+	struct item item;
+	uint64_t lookups;
+	struct list leased;
+	double lease_end;
+};
+
+struct inodes {
+	/* Taken first, and held while the kernel is told, so that no expiry returns while another
+	 * is still doing its work. */
+	pthread_mutex_t session_lock;
+	struct fuse_session *session;
+
+	pthread_mutex_t lock;
+	struct table table;
+	struct inode *root;
+	struct list leased;
+	/* When items last expired. By hash, since an item may be on its way into the table. */
+	uint64_t expired_at[EXPIRY_SLOTS], all_expired_at;
+	_Atomic uint64_t epoch;
+};
+
+struct inodes *inodes_new(void)
+{
+	struct inodes *inodes = NEW(struct inodes);
+
+	pthread_mutex_init(&inodes->session_lock, NULL);
+	pthread_mutex_init(&inodes->lock, NULL);
+	list_init(&inodes->leased);
+	return inodes;
+}
+
+void inodes_free(struct inodes *inodes)
+{
+	free(inodes);
+}
+
+static struct inode *inode_of(const struct inodes *inodes, fuse_ino_t id)
+{
+	return id == FUSE_ROOT_ID ? inodes->root : (struct inode *)(uintptr_t)id;
+}
+
+static fuse_ino_t id_of(const struct inodes *inodes, const struct inode *inode)
+{
+	return inode == inodes->root ? FUSE_ROOT_ID : (uintptr_t)inode;
+}
+
+static struct inode *find(const struct inodes *inodes, struct item item)
+{
+	uint64_t hash = item_hash(item);
+
+	TABLE_EACH(inode, &inodes->table, hash, struct inode, slot)
+		if (item_equal(inode->item, item))
+			return inode;
+	return NULL;
+}
+
+static struct inode *insert(struct inodes *inodes, struct item item)
+{
+	struct inode *inode = NEW(struct inode);
+
+	inode->item = item;
+	list_init(&inode->leased);
+	table_insert(&inodes->table, &inode->slot, item_hash(item));
+	return inode;
+}
+
+static void destroy(struct inode *inode)
+{
+	item_drop(inode->item);
+	free(inode);
+}
+
+void inodes_open(struct inodes *inodes, struct fuse_session *session, struct item root)
+{
+	item_hold(root);
+	LOCKED(&inodes->session_lock);
+	LOCKED(&inodes->lock);
+	inodes->session = session;
+	inodes->root = insert(inodes, root);
+}
+
+static struct table take_table(struct inodes *inodes)
+{
+	LOCKED(&inodes->session_lock);
+	LOCKED(&inodes->lock);
+	struct table table = inodes->table;
+
+	inodes->session = NULL;
+	inodes->table = (struct table){ 0 };
+	list_init(&inodes->leased);
+	return table;
+}
+
+void inodes_close(struct inodes *inodes)
+{
+	AUTO(table_free) struct table table = take_table(inodes);
+
+	for (size_t i = 0; i < table.bucket_count; i++) {
+		for (struct table_slot *slot = table.buckets[i], *next; slot; slot = next) {
+			next = slot->next;
+			destroy(CONTAINER_OF(slot, struct inode, slot));
+		}
+	}
+}
+
+struct item inodes_item(struct inodes *inodes, fuse_ino_t id)
+{
+	return inode_of(inodes, id)->item;
+}
+
+uint64_t inodes_epoch(struct inodes *inodes)
+{
+	return inodes->epoch;
+}
+
+static double grant(struct inodes *inodes, struct inode *inode, double valid_for, uint64_t epoch)
+{
+	uint64_t expired_at = inodes->expired_at[inode->slot.hash % EXPIRY_SLOTS];
+
+	if (!(valid_for > 0) || MAX(expired_at, inodes->all_expired_at) > epoch)
+		return 0;
+
+	double lease = MIN(valid_for, LONGEST_LEASE);
+	double end = monotonic_now() + lease + LEASE_SLACK;
+	inode->lease_end = MAX(inode->lease_end, end);
+	if (list_empty(&inode->leased))
+		list_append(&inodes->leased, &inode->leased);
+	return lease;
+}
+
+double inodes_lease(struct inodes *inodes, fuse_ino_t id, double valid_for, uint64_t epoch)
+{
+	LOCKED(&inodes->lock);
+	return grant(inodes, inode_of(inodes, id), valid_for, epoch);
+}
+
+struct fuse_entry_param inodes_remember(struct inodes *inodes, const struct entry *entry,
+					uint64_t epoch)
+{
+	struct fuse_entry_param reply = { .attr = entry->attributes.stat };
+
+	pthread_mutex_lock(&inodes->lock);
+	struct inode *known = find(inodes, entry->item);
+	struct inode *inode = known ? known : insert(inodes, entry->item);
+	inode->lookups++;
+	reply.ino = id_of(inodes, inode);
+	reply.attr_timeout = grant(inodes, inode, entry->attributes.valid_for, epoch);
+	reply.entry_timeout = entry->permanent ? LONGEST_LEASE : reply.attr_timeout;
+	pthread_mutex_unlock(&inodes->lock);
+
+	if (known)
+		item_drop(entry->item);
+	return reply;
+}
+
+static bool remove_if_last(struct inodes *inodes, struct inode *inode, uint64_t lookups)
+{
+	LOCKED(&inodes->lock);
+	inode->lookups -= MIN(lookups, inode->lookups);
+	if (inode->lookups || inode == inodes->root)
+		return false;
+
+	table_remove(&inodes->table, &inode->slot);
+	list_remove(&inode->leased);
+	return true;
+}
+
+void inodes_forget(struct inodes *inodes, fuse_ino_t id, uint64_t lookups)
+{
+	struct inode *inode = inode_of(inodes, id);
+
+	if (remove_if_last(inodes, inode, lookups))
+		destroy(inode);
+}
+
+static void end_lease(struct inodes *inodes, struct inode *inode, double now, struct buf *ids)
+{
+	fuse_ino_t id = id_of(inodes, inode);
+
+	if (inode->lease_end > now)
+		buf_add(ids, &id, sizeof(id));
+	inode->lease_end = 0;
+	list_remove(&inode->leased);
+}
+
+/* Adds the IDs of the inodes whose leases were still running. */
+static void end_leases(struct inodes *inodes, const struct item *item, struct buf *ids)
+{
+	double now = monotonic_now();
+
+	LOCKED(&inodes->lock);
+	if (item) {
+		struct inode *inode = find(inodes, *item);
+		inodes->expired_at[item_hash(*item) % EXPIRY_SLOTS] = ++inodes->epoch;
+		if (inode)
+			end_lease(inodes, inode, now, ids);
+	} else {
+		inodes->all_expired_at = ++inodes->epoch;
+		LIST_EACH(inode, &inodes->leased, struct inode, leased)
+			end_lease(inodes, inode, now, ids);
+	}
+}
+
+void inodes_expire(struct inodes *inodes, const struct item *item)
+{
+	AUTO_BUF ids = { 0 };
+
+	LOCKED(&inodes->session_lock);
+	end_leases(inodes, item, &ids);
+	/* Unlike names and pages, attributes are dropped without waiting for any request. */
+	for (size_t i = 0; i < ids.length / sizeof(fuse_ino_t); i++)
+		fuse_lowlevel_notify_inval_inode(inodes->session, ((fuse_ino_t *)ids.data)[i],
+						 ATTRIBUTES_ONLY, 0);
+}

@@ -1,0 +1,10 @@
+kernel_sources = files(
+  'directories.c',
+  'files.c',
+  'handshake.c',
+  'inodes.c',
+  'names.c',
+  'reads.c',
+  'request.c',
+  'session.c',
+)

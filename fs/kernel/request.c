@@ -1,0 +1,189 @@
+#include "request.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+
+#include <e2bfs/base/log.h>
+#include <e2bfs/base/table.h>
+#include <e2bfs/base/task.h>
+#include <e2bfs/base/thread.h>
+#include <e2bfs/net/link.h>
+#include <e2bfs/tree/batch.h>
+
+#include "inodes.h"
+
+/* Both in seconds. */
+#define LOOK_INTERVAL 0.05
+#define REPEAT_INTERVAL 10.0
+
+#define RECENT_SENTENCES 64
+
+#define STOP_SIGNALS                                                                               \
+	(SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGQUIT))
+
+static bool link_is_silent(struct request *request, double now)
+{
+	struct link_stats stats =
+		request->link ? link_stats(request->link) : (struct link_stats){ 0 };
+	uint64_t moved = stats.bytes_sent + stats.bytes_received;
+
+	if (moved != request->bytes_moved) {
+		request->bytes_moved = moved;
+		request->last_movement = now;
+	}
+	return now - request->last_movement >= request->silence_limit;
+}
+
+static bool caller_has_left(struct request *request, double now)
+{
+	bool interrupted = fuse_req_interrupted(request->req);
+	struct task_status task;
+
+	if (!interrupted && request->watch == WATCH_INTERRUPT)
+		return false;
+	/* The signals of a caller that we cannot see may be fatal, and it must not hang. */
+	if (!task_status_read(request->call.pid, &task))
+		return interrupted || (request->watch == WATCH_PROCESS && request->call.pid > 0 &&
+				       kill(request->call.pid, 0) < 0 && errno == ESRCH);
+	if (task.exiting)
+		return request->watch != WATCH_EXIT || link_is_silent(request, now);
+	return task.fatal != 0;
+}
+
+static bool is_abandoned(struct call *call)
+{
+	struct request *request = CONTAINER_OF(call, struct request, call);
+	double now = monotonic_now();
+
+	/* libfuse tells of the session's end only after every request has been answered. */
+	if (fuse_session_exited(request->kernel->session))
+		request->kernel->mount->stopping = true;
+
+	if (!request->caller_left && now >= request->next_look) {
+		request->next_look = now + LOOK_INTERVAL;
+		request->caller_left = caller_has_left(request, now);
+	}
+	return request->caller_left;
+}
+
+void request_init(struct request *request, fuse_req_t req)
+{
+	const struct fuse_ctx *caller = fuse_req_ctx(req);
+	struct kernel *kernel = fuse_req_userdata(req);
+	struct mount *mount = kernel->mount;
+	double now = monotonic_now();
+
+	*request = (struct request){
+		.call.abandoned = is_abandoned,
+		.call.stop = &mount->stopping,
+		.call.pid = caller->pid,
+		.call.uid = caller->uid,
+		.call.gid = caller->gid,
+		.call.deferred =
+			mount->options.writeback || batches_include(mount->batches, caller->pid),
+		.kernel = kernel,
+		.req = req,
+		.epoch = inodes_epoch(kernel->inodes),
+		.next_look = now + LOOK_INTERVAL,
+		.last_movement = now,
+	};
+}
+
+bool request_is_told_to_stop(struct request *request)
+{
+	struct task_status task;
+
+	if (!fuse_req_interrupted(request->req))
+		return false;
+	return !task_status_read(request->call.pid, &task) || task.exiting || task.fatal ||
+	       (task.pending & STOP_SIGNALS);
+}
+
+int request_item(struct request *request, fuse_ino_t id, struct item *out)
+{
+	*out = inodes_item(request->kernel->inodes, id);
+	return out->ops->shared || request->call.uid == request->kernel->mount->uid ? 0 : -EACCES;
+}
+
+int request_parent(struct request *request, fuse_ino_t id, const char *name, struct item *out)
+{
+	int r = request_item(request, id, out);
+
+	return r == 0 && strlen(name) > NAME_MAX ? -ENAMETOOLONG : r;
+}
+
+static bool was_just_logged(const char *sentence)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct {
+		uint64_t hash;
+		double quiet_until;
+	} recent[RECENT_SENTENCES];
+	uint64_t hash = hash_text(sentence, 0);
+	size_t slot = hash % RECENT_SENTENCES;
+	double now = monotonic_now();
+
+	LOCKED(&lock);
+	if (recent[slot].hash == hash && now < recent[slot].quiet_until)
+		return true;
+	recent[slot].hash = hash;
+	recent[slot].quiet_until = now + REPEAT_INTERVAL;
+	return false;
+}
+
+static bool is_ordinary_answer(int error)
+{
+	return error == EINTR || error == ENOENT || error == EEXIST || error == ENOTEMPTY ||
+	       error == ENOTDIR || error == EISDIR || error == EXDEV;
+}
+
+void request_log(struct request *request, int result)
+{
+	const char *sentence = request->call.why;
+
+	if (result < 0 && *sentence && !is_ordinary_answer(-result) && !was_just_logged(sentence))
+		log_error("%s", sentence);
+}
+
+/* The kernel takes ENOSYS to mean "never ask again", and refuses numbers that are no errno. */
+static int errno_for_kernel(int result)
+{
+	if (result >= 0)
+		return 0;
+	return result == -ENOSYS ? EOPNOTSUPP : result < -EHWPOISON ? EIO : -result;
+}
+
+void reply_result(struct request *request, int result)
+{
+	request_log(request, result);
+	fuse_reply_err(request->req, errno_for_kernel(result));
+}
+
+void reply_attributes(struct request *request, int result, fuse_ino_t id,
+		      const struct attributes *attributes)
+{
+	if (result < 0) {
+		reply_result(request, result);
+		return;
+	}
+
+	double lease =
+		inodes_lease(request->kernel->inodes, id, attributes->valid_for, request->epoch);
+	fuse_reply_attr(request->req, &attributes->stat, lease);
+}
+
+void reply_entry(struct request *request, int result, const struct entry *entry)
+{
+	struct inodes *inodes = request->kernel->inodes;
+
+	if (result < 0) {
+		reply_result(request, result);
+		return;
+	}
+
+	struct fuse_entry_param reply = inodes_remember(inodes, entry, request->epoch);
+	/* The kernel will send no forget for an entry that it never received. */
+	if (fuse_reply_entry(request->req, &reply) < 0)
+		inodes_forget(inodes, reply.ino, 1);
+}

@@ -1,0 +1,17 @@
+/* An e2bfs-sandbox of our own. It ends when we do, even if we are killed.
+ * Threads: a server belongs to one thread at a time. */
+#pragma once
+
+#include <e2bfs/base/call.h>
+
+struct local_server {
+	char *url, *token;
+
+	/* Private. */
+	pid_t pid;
+	int input, output, complaints;
+};
+
+/* Returns once it listens. Stop it whatever the result. */
+int local_server_start(struct call *call, const char *home, struct local_server *server);
+void local_server_stop(struct local_server *server);

@@ -1,0 +1,15 @@
+/* The file `batch`. While a process holds it open, that process and its descendants have writeback.
+ * Threads: call from any thread. */
+#pragma once
+
+#include <e2bfs/tree/mount.h>
+
+/* Borrows the mount. */
+struct batches *batches_new(struct mount *mount);
+/* Accepts NULL. The file must be closed. */
+void batches_free(struct batches *batches);
+
+struct item batches_file(struct batches *batches);
+
+/* Costs nothing while no batch is open. */
+bool batches_include(struct batches *batches, pid_t thread);
