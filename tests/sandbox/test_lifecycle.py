@@ -95,7 +95,7 @@ def test_a_chosen_scratch_is_kept(launch, tmp_path_factory):
 
 
 def test_commands_inherit_no_ignored_signal_umask_or_descriptor(launch):
-    careless = ["bash", "-c", "trap '' INT QUIT HUP CHLD; umask 077; exec 9</ \"$@\"", "-"]
+    careless = ["bash", "-c", "trap '' INT QUIT HUP CHLD; umask 77; exec 0<&- 9</ \"$@\"", "-"]
     guest = Guest(launch(wrapper=careless)[0])
     masks = guest.sh("exec grep -E '^Sig(Ign|Blk)' /proc/self/status")
     assert masks.split()[1::2] == ["0" * 16] * 2

@@ -1,6 +1,7 @@
 #include "launch.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -101,8 +102,17 @@ static int wait_for_end(struct call *call, const struct bubblewrap *sandbox, int
 	}
 }
 
+/* If the caller closed one, a socket of ours would get its number and be mistaken for it. */
+static void fill_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR);
+}
+
 int launch(struct call *call, struct options *options)
 {
+	fill_standard_descriptors();
 	AUTO_CLOSE int signals = catch_stop_signals();
 	AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (signals < 0 || listener < 0)
