@@ -27,11 +27,12 @@ def running(sandbox):
 
 def test_a_file_is_emptied_when_the_headers_arrive(sandbox, inside):
     inside.write("f", "precious")
+    on_disk = sandbox.home / inside.name / "f"
     route = f"/files?path={inside.path('f')}"
     with Exchange(sandbox, "POST", route, {**BYTES, "Content-Length": 5}) as exchange:
-        wait_until(lambda: inside.read("f") == b"")
+        wait_until(lambda: on_disk.read_bytes() == b"")
         exchange.socket.sendall(b"ne")
-        wait_until(lambda: inside.read("f") == b"ne")
+        wait_until(lambda: on_disk.read_bytes() == b"ne")
 
 
 def test_an_early_error_is_answered_in_the_middle_of_the_body(sandbox):
