@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include <e2bfs/base/log.h>
@@ -37,6 +38,19 @@ static bool may_lack_route(const struct api_reply *reply)
 	return reply->status == 400 || reply->status == 404 || reply->status == 405;
 }
 
+/* Tells the 404 of a proxy, or of a wrong path prefix, from that for a sandbox or a template. */
+static bool is_from_elsewhere(const struct api_reply *reply)
+{
+	const char *message = json_get_string(reply->body, "message", NULL);
+
+	return reply->status == 404 && (!message || !strncasecmp(message, "route ", 6));
+}
+
+static int wrong_address(struct call *call)
+{
+	return fail(call, -EPROTO, "what answers is not E2B's API: check E2B_API_URL and its path");
+}
+
 static int parse_reply_for(struct call *call, const char *id, const struct api_reply *reply,
 			   struct sandbox_info *info)
 {
@@ -57,11 +71,8 @@ int control_get(struct call *call, struct api *api, const char *id, struct sandb
 	if (reply.status != 404 && reply.status != 400) /* 400: it is not of this server's form. */
 		return r;
 
-	/* Gone is for ever, so it takes the API's own word, not that of a proxy in front of it. */
-	if (!json_get_string(reply.body, "message", NULL))
-		return fail(call, -EIO,
-			    "the API's address answers with status %d: check E2B_API_URL",
-			    reply.status);
+	if (is_from_elsewhere(&reply))
+		return wrong_address(call);
 	sandbox_info_free(info);
 	*info = (struct sandbox_info){ .id = xstrdup(id), .state = SANDBOX_GONE };
 	call->why[0] = '\0';
@@ -109,7 +120,7 @@ static int get_next_page(struct call *call, struct api *api, json_object *metada
 
 	int r = api_call(call, api, &(struct api_request){ "GET", buf_text(&path) }, page);
 	if (r == -ENOENT || (r == 0 && !json_object_is_type(page->body, json_type_array)))
-		return fail(call, -EPROTO, "the API has no list of sandboxes: check E2B_API_URL");
+		return wrong_address(call);
 	return r;
 }
 
@@ -299,6 +310,8 @@ static int try_creation(struct call *call, struct creation *creation, double pat
 	int r = request_creation(call, creation, &reply);
 	if (r == 0)
 		return sandbox_info_parse(call, reply.body, info);
+	if (is_from_elsewhere(&reply))
+		return wrong_address(call);
 	if (!reply.in_doubt && reply.status != 422)
 		return r;
 

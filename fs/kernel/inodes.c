@@ -1,5 +1,6 @@
 #include "inodes.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include <e2bfs/base/table.h>
@@ -20,7 +21,10 @@ struct inode {
 };
 
 struct inodes {
-	/* Taken first, and held while the kernel is told, so that no expiry returns while another
+	/* Keeps the session while a name is dropped. No request takes it, as that waits for them.
+	 */
+	pthread_mutex_t names_lock;
+	/* Taken next, and held while the kernel is told, so that no expiry returns while another
 	 * is still doing its work. */
 	pthread_mutex_t session_lock;
 	struct fuse_session *session;
@@ -38,6 +42,7 @@ struct inodes *inodes_new(void)
 {
 	struct inodes *inodes = NEW(struct inodes);
 
+	pthread_mutex_init(&inodes->names_lock, NULL);
 	pthread_mutex_init(&inodes->session_lock, NULL);
 	pthread_mutex_init(&inodes->lock, NULL);
 	list_init(&inodes->leased);
@@ -96,6 +101,7 @@ void inodes_open(struct inodes *inodes, struct fuse_session *session, struct ite
 
 static struct table take_table(struct inodes *inodes)
 {
+	LOCKED(&inodes->names_lock);
 	LOCKED(&inodes->session_lock);
 	LOCKED(&inodes->lock);
 	struct table table = inodes->table;
@@ -226,4 +232,22 @@ void inodes_expire(struct inodes *inodes, const struct item *item)
 	for (size_t i = 0; i < ids.length / sizeof(fuse_ino_t); i++)
 		fuse_lowlevel_notify_inval_inode(inodes->session, ((fuse_ino_t *)ids.data)[i],
 						 ATTRIBUTES_ONLY, 0);
+}
+
+/* 0 if the kernel does not know the item. */
+static fuse_ino_t known_id(struct inodes *inodes, struct item item)
+{
+	LOCKED(&inodes->lock);
+	struct inode *inode = find(inodes, item);
+
+	return inode ? id_of(inodes, inode) : 0;
+}
+
+void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name)
+{
+	LOCKED(&inodes->names_lock);
+	fuse_ino_t id = known_id(inodes, directory);
+
+	if (id)
+		fuse_lowlevel_notify_inval_entry(inodes->session, id, name, strlen(name));
 }

@@ -32,3 +32,5 @@ double inodes_lease(struct inodes *inodes, fuse_ino_t id, double valid_for, uint
 
 /* Has the kernel drop the attributes of an item, or with NULL of all, before it returns. */
 void inodes_expire(struct inodes *inodes, const struct item *item);
+/* Has the kernel drop a name. That waits for the requests on its directory. */
+void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name);

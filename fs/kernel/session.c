@@ -92,6 +92,11 @@ static void expire(void *context, const struct item *item)
 	inodes_expire(((struct kernel *)context)->inodes, item);
 }
 
+static void forget(void *context, struct item directory, const char *name)
+{
+	inodes_drop_name(((struct kernel *)context)->inodes, directory, name);
+}
+
 struct kernel *kernel_new(struct mount *mount)
 {
 	struct kernel *kernel = NEW(struct kernel);
@@ -102,8 +107,9 @@ struct kernel *kernel_new(struct mount *mount)
 	pthread_mutex_init(&kernel->lock, NULL);
 	list_init(&kernel->open_files);
 	list_init(&kernel->open_directories);
-	mount->notifier =
-		(struct mount_notifier){ .wake = wake, .expire = expire, .context = kernel };
+	mount->notifier = (struct mount_notifier){
+		.wake = wake, .expire = expire, .forget = forget, .context = kernel
+	};
 	return kernel;
 }
 

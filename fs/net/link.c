@@ -24,6 +24,8 @@ struct link {
 	char **probe_headers;
 	void (*diagnose)(struct call *call, void *context);
 	void *diagnose_context;
+	int (*guard)(struct call *call, void *context);
+	void *guard_context;
 	struct http_pool *pool;
 	struct workers *prober;
 	atomic_bool closing;
@@ -103,6 +105,14 @@ void link_set_diagnosis(struct link *link, void (*diagnose)(struct call *call, v
 	link->diagnose_context = context;
 }
 
+void link_set_guard(struct link *link, int (*guard)(struct call *call, void *context),
+		    void *context)
+{
+	LOCKED(&link->lock);
+	link->guard = guard;
+	link->guard_context = context;
+}
+
 void link_block(struct link *link, int error, const char *sentence)
 {
 	LOCKED(&link->lock);
@@ -144,6 +154,16 @@ static void diagnose(struct call *call, struct link *link)
 		link->diagnose(call, link->diagnose_context);
 }
 
+/* Whether a request may go now. The guard may block the link. */
+static int admit(struct call *call, struct link *link)
+{
+	int r = link_check(call, link);
+
+	if (r == 0 && link->guard)
+		r = link->guard(call, link->guard_context) ?: link_check(call, link);
+	return r;
+}
+
 static bool should_probe(struct link *link)
 {
 	LOCKED(&link->lock);
@@ -165,7 +185,9 @@ static void probe_until_back(void *context)
 
 	while (diagnose(&call, link), should_probe(link)) {
 		AUTO_RESPONSE response = { 0 };
-		if (http_perform(&call, link->pool, &request, &response) == 0 &&
+		bool held = link->guard && (link->guard(&call, link->guard_context) < 0 ||
+					    link_stats(link).state == LINK_BLOCKED);
+		if (!held && http_perform(&call, link->pool, &request, &response) == 0 &&
 		    response.status < 500)
 			note_success(link);
 		else
@@ -254,7 +276,7 @@ int retry_perform(struct retry *retry, const struct http_request *request,
 	struct http_request metered = *request;
 
 	http_response_free(response);
-	int r = call_check(retry->call) ?: link_check(retry->call, link);
+	int r = call_check(retry->call) ?: admit(retry->call, link);
 	if (r < 0)
 		return r;
 

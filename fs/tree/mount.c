@@ -1,5 +1,7 @@
 #include <e2bfs/tree/mount.h>
 
+#include <e2bfs/e2b/settings.h>
+
 void mount_wake(struct mount *mount, const void *object)
 {
 	if (mount->notifier.wake)
@@ -20,6 +22,22 @@ void mount_expire(struct mount *mount, struct item item)
 void mount_expire_all(struct mount *mount)
 {
 	expire(mount, NULL);
+}
+
+void mount_forget(struct mount *mount, struct item directory, const char *name)
+{
+	if (mount->notifier.forget)
+		mount->notifier.forget(mount->notifier.context, directory, name);
+}
+
+int mount_need_api(struct call *call, const struct mount *mount)
+{
+	AUTO(settings_free) struct settings settings = { 0 };
+
+	if (mount->api)
+		return 0;
+	return settings_read(call, &settings)
+		       ?: fail(call, -ENOKEY, "there was no API key at the start: mount again");
 }
 
 struct attributes mount_attributes(const struct mount *mount, struct item item, mode_t mode,

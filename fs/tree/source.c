@@ -9,9 +9,9 @@ static const struct {
 	const char *word;
 	source_opener *open;
 } kinds[] = {
-	{ "local", local_source_open },
-	{ "http", direct_source_open },
-	{ "https", direct_source_open },
+	{ "local", local_source_open },     { "http", direct_source_open },
+	{ "https", direct_source_open },    { "new", new_source_open },
+	{ "account", account_source_open },
 };
 
 int source_open(struct call *call, struct mount *mount, const char *text, struct source **out)
@@ -21,5 +21,5 @@ int source_open(struct call *call, struct mount *mount, const char *text, struct
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
 		if (strcasecmp(word, kinds[i].word) == 0)
 			return kinds[i].open(call, mount, text, out);
-	return fail(call, -EINVAL, "SOURCE is neither local nor a URL: see e2bfs --help");
+	return sandbox_source_open(call, mount, text, out);
 }

@@ -48,6 +48,11 @@ struct link_stats link_stats(struct link *link);
 void link_set_diagnosis(struct link *link, void (*diagnose)(struct call *call, void *context),
 			void *context);
 
+/* guard() runs in the same way before every request, first attempts too. It may link_block(), or
+ * hold the request back with -EAGAIN. */
+void link_set_guard(struct link *link, int (*guard)(struct call *call, void *context),
+		    void *context);
+
 /* From now on requests fail at once, with this negative errno and sentence, and none is sent. */
 void link_block(struct link *link, int error, const char *sentence);
 void link_unblock(struct link *link);

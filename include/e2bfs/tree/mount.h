@@ -34,6 +34,8 @@ struct mount_options {
 struct mount_notifier {
 	void (*wake)(void *context, const void *object);
 	void (*expire)(void *context, const struct item *item); /* NULL: all. */
+	/* The exception: see mount_forget(). */
+	void (*forget)(void *context, struct item directory, const char *name);
 	void *context;
 };
 
@@ -60,6 +62,13 @@ void mount_wake(struct mount *mount, const void *object);
 /* Drops the attributes that the kernel has cached for an item, or for all. */
 void mount_expire(struct mount *mount, struct item item);
 void mount_expire_all(struct mount *mount);
+
+/* Has the kernel let go of a name, and of what is unused below it. It waits for the operations on
+ * the directory, so it is for background work that holds no lock. */
+void mount_forget(struct mount *mount, struct item directory, const char *name);
+
+/* Fails, with the sentence that says why, if the mount has no `api`. */
+int mount_need_api(struct call *call, const struct mount *mount);
 
 /* Attributes for an item of e2bfs's own: the mounting user's, dated at the mount's start, with an
  * inode number made from the item, and valid for no time. */

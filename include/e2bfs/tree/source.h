@@ -29,8 +29,11 @@ typedef int source_opener(struct call *call, struct mount *mount, const char *te
 /* Chooses the kind by the text. */
 source_opener source_open;
 
-source_opener local_source_open;  /* local, local:DIR */
-source_opener direct_source_open; /* http://..., https://... */
+source_opener local_source_open;   /* local, local:DIR */
+source_opener direct_source_open;  /* http://..., https://... */
+source_opener sandbox_source_open; /* SANDBOX_ID */
+source_opener new_source_open;     /* new, new:TEMPLATE */
+source_opener account_source_open; /* account, account:KEY=VALUE */
 
 /* An envd at a known address. Of the configuration, only the URL, token and no_proxy count. */
 int direct_source_new(struct call *call, struct mount *mount, const struct envd_config *address,
