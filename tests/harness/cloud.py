@@ -82,6 +82,7 @@ class Cloud:
         self.env = {
             "E2B_API_KEY": self.key,
             "E2B_API_URL": self.url,
+            "E2B_DOMAIN": "localhost",
             "E2B_SANDBOX_URL": self._servers[1].url + self.proxy.prefix,
         }
         threading.Thread(target=self._expire, daemon=True).start()

@@ -39,6 +39,15 @@ def require_program(name):
     return path
 
 
+def require_sdk():
+    """Returns the path of a Node that can import E2B's packages from under tests/."""
+    node = require_program("node")
+    version = tuple(map(int, run(node, "--version").stdout.lstrip("v").split(".")[:2]))
+    require(version >= (22, 19), "E2B's SDK needs Node 22.19 or later")
+    require((REPO / "tests/node_modules/e2b").exists(), "`npm ci --prefix tests` has not been run")
+    return node
+
+
 def wait_until(condition, what=None, timeout=20, interval=0.02):
     """Polls until condition() is true, and returns its value."""
     __tracebackhide__ = True

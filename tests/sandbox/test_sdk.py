@@ -4,15 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPO, Guest, require, require_program, run
+from harness import Guest, run
+from harness.support import require_sdk
 
 
 @pytest.fixture
 def sdk(sandbox, environment):
-    node = require_program("node")
-    version = tuple(map(int, run(node, "--version").stdout.lstrip("v").split(".")[:2]))
-    require(version >= (22, 19), "E2B's SDK needs Node 22.19 or later")
-    require((REPO / "tests/node_modules/e2b").exists(), "`npm ci --prefix tests` has not been run")
+    node = require_sdk()
     env = {**environment, "E2BFS_URL": sandbox.url, "E2BFS_TOKEN": sandbox.token}
     return lambda script: run(node, Path(__file__).with_name(script), env=env)
 
