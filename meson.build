@@ -33,6 +33,7 @@ json = dependency('json-c')
 threads = dependency('threads')
 headers = include_directories('include')
 
+subdir('docs')
 subdir('fs')
 subdir('tools')
 subdir('tests')

@@ -1,4 +1,5 @@
 # Programs beside the filesystem itself.
+subdir('completion')
 subdir('e2bctl')
 subdir('linksim')
 subdir('sandbox')

@@ -1,0 +1,110 @@
+e2bctl(1)
+
+# NAME
+
+e2bctl - run commands in a mounted sandbox, and look after the mount
+
+# SYNOPSIS
+
+*e2bctl* [*-m* _MOUNTPOINT_] _COMMAND_ [_ARGUMENT_...]
+
+# DESCRIPTION
+
+*e2bctl* works through the files of an *e2bfs*(1) mount, so a script can do all
+that it does. Only *build* needs no mount.
+
+*-m*, *--mount* _MOUNTPOINT_
+	The mount to use. Without it, that of the working directory, or else your
+	only one.
+
+*-h*, *--help*; *-V*, *--version*
+	Print the usage or the version.
+
+# COMMANDS
+
+## run [--detach NAME] COMMAND...
+
+Joins its words with spaces, as *ssh*(1) does, and runs them in the sandbox: in the
+directory that matches the working directory, or else in the home. It passes
+standard input, both outputs, Ctrl-C and the exit code.
+
+*--detach* _NAME_
+	Start the command as the job _commands/NAME_, and leave it running.
+
+## code [FILE]
+
+Runs _FILE_, or standard input, as a cell of the sandbox's code interpreter.
+
+## batch COMMAND...
+
+Runs a local command, such as *rsync*(1), with *writeback* for it and its
+descendants alone, and then waits for every change. Many small files go far faster,
+and exit status 0 still means that all of them arrived. Each change that failed is
+named. The status is the command's own, unless that is 0 and a change failed.
+
+## build [OPTION...] NAME DIR
+
+Builds the template _NAME_ from _DIR_ and its _e2b.Dockerfile_, or else its
+_Dockerfile_, and prints the log. It needs an API key; see *e2bfs*(1).
+
+*-f*, *--dockerfile* _FILE_
+	Another Dockerfile: an absolute path, or one from _DIR_.
+
+*--cpus* _COUNT_, *--memory-mb* _MEBIBYTES_
+	The size of the template's sandboxes.
+
+*--start-cmd* _COMMAND_, *--ready-cmd* _COMMAND_
+	What runs in each sandbox from its start, and what tells that it is ready.
+
+*--tags* _TAG_,...
+	Tags for this build.
+
+*--no-cache*
+	Build every step anew.
+
+## status [--watch]
+
+Shows the sandbox and when it ends, the link, each transfer with its rate and time
+left, the jobs, and the latest errors. It never waits for the network. Scripts
+should read _status.json_.
+
+*-w*, *--watch*
+	Show it again twice a second, until Ctrl-C or the end of the mount.
+
+## cancel PATH...
+
+Cancels the transfers of a file, or of all below a directory. The program that was
+copying gets ECANCELED, and a file that was being replaced keeps its old content.
+_PATH_ is a local path through the mount, a path as *status* shows it, or, in a
+mount of one sandbox, an absolute path in the sandbox. No link but _home_ is
+followed, so that it works while the sandbox does not answer.
+
+## unmount [--force]
+
+Waits for every change, names those that failed, and unmounts. If any failed, the
+exit status is 1. It refuses while the mount is in use, or while changes still wait
+after an outage. It also clears a mount whose *e2bfs* has died. Commands go on
+running in the sandbox, unless that is a local one.
+
+*-f*, *--force*
+	Unmount now, even if the mount is in use or the sandbox does not answer.
+	Waiting changes get two seconds, and the exit status is 1 if there were any.
+
+# EXIT STATUS
+
+0 for success, 1 for a failure and 2 for a bad command line. *run*, *code* and
+*batch* give the status of what they ran: 128+N after signal N, and 125 if a job
+could not run.
+
+# EXAMPLES
+
+```
+e2bctl batch rsync -a project/ mnt/home/project/
+cd mnt/home/project && e2bctl run make test
+e2bctl run --detach train python train.py
+e2bctl status --watch
+```
+
+# SEE ALSO
+
+*e2bfs*(1), *e2bfs-sandbox*(1)

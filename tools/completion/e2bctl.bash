@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Completion of e2bctl(1) for bash.
+
+_e2bctl_mounts() {
+	local point type
+
+	compopt -o filenames 2>/dev/null
+	while read -r _ point type _; do
+		printf -v point %b "${point//\\/\\0}"
+		[[ $type != fuse.e2bfs || $point != "$1"* ]] || COMPREPLY+=("$point")
+	done </proc/self/mounts
+}
+
+_e2bctl_flags() {
+	case $1 in
+	'') echo --help --mount --version ;;
+	build) echo --cpus --dockerfile --memory-mb --no-cache --ready-cmd --start-cmd --tags ;;
+	run) echo --detach ;;
+	status) echo --watch ;;
+	unmount) echo --force ;;
+	esac
+}
+
+_e2bctl() {
+	local word=$2 previous=$3 command='' at
+	COMPREPLY=()
+
+	for ((at = 1; at < COMP_CWORD; at++)); do
+		case ${COMP_WORDS[at]} in
+		-m | --mount) at=$((at + 1)) ;;
+		-*) ;;
+		*)
+			command=${COMP_WORDS[at]}
+			break
+			;;
+		esac
+	done
+
+	if [[ -z $command && $previous == @(-m|--mount) ]]; then
+		_e2bctl_mounts "$word"
+		compopt -o dirnames 2>/dev/null
+	elif [[ $word == -* ]]; then
+		mapfile -t COMPREPLY < <(compgen -W "$(_e2bctl_flags "$command")" -- "$word")
+	elif [[ -z $command ]]; then
+		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code run status unmount' -- "$word")
+	elif [[ $command == @(batch|run) && $previous == "$command" ]]; then
+		mapfile -t COMPREPLY < <(compgen -c -- "$word")
+	elif [[ $command != @(status|unmount) ]]; then
+		compopt -o default 2>/dev/null
+	fi
+	return 0
+}
+
+complete -F _e2bctl e2bctl

@@ -1,0 +1,53 @@
+#compdef e2bctl
+
+local context state state_descr line
+local -A opt_args
+local -a subcommands=(
+	'run:run a command in the sandbox'
+	'code:run a code cell in the sandbox'
+	'batch:run a local command with writeback, then sync'
+	'build:build a template from a Dockerfile and its context'
+	'status:show transfers, jobs and errors'
+	'cancel:cancel the transfers of a file or directory'
+	'unmount:deliver what is waiting, then unmount'
+)
+
+_arguments \
+	'(-m --mount)'{-m+,--mount=}'[the mount to use]:mount point:_directories' \
+	'(- : *)'{-h,--help}'[print the usage]' \
+	'(- : *)'{-V,--version}'[print the version]' \
+	'(-):command:{_describe command subcommands}' \
+	'(-)*::argument:->arguments' && return
+
+[[ $state == arguments ]] || return
+case $words[1] in
+run)
+	_arguments '--detach=[leave it running as a job]:name:' '(-)*::command:_normal'
+	;;
+code)
+	_arguments ':file:_files'
+	;;
+batch)
+	_arguments '*::command:_normal'
+	;;
+build)
+	_arguments \
+		'(-f --dockerfile)'{-f+,--dockerfile=}'[another Dockerfile]:file:_files' \
+		'--cpus=[processors of each sandbox]:count:' \
+		'--memory-mb=[memory of each sandbox]:mebibytes:' \
+		'--start-cmd=[what runs from the start]:command:' \
+		'--ready-cmd=[what tells that it is ready]:command:' \
+		'--tags=[tags for this build]:tags:' \
+		'--no-cache[build every step anew]' \
+		':name:' ':context:_directories'
+	;;
+status)
+	_arguments '(-w --watch)'{-w,--watch}'[show it again and again]'
+	;;
+cancel)
+	_files
+	;;
+unmount)
+	_arguments '(-f --force)'{-f,--force}'[even if it is in use or the sandbox does not answer]'
+	;;
+esac

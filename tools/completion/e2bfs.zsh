@@ -1,0 +1,38 @@
+#compdef e2bfs
+
+_e2bfs_options() {
+	_values -s , option \
+		'user[whose permissions apply]:user in the sandbox:(user root)' \
+		'writeback[do not wait for each change]' \
+		'cache_timeout[how soon changes in the sandbox show]:seconds:' \
+		'memory[all data buffers together]:size:' \
+		'log_cache[local disk for the output of jobs]:size:' \
+		'outage[how long calls wait with no progress]:seconds:(forever)' \
+		'keepalive[when to extend the life of the sandbox]:policy:(busy always never)' \
+		'timeout[how far ahead to extend it]:seconds:' \
+		'code_url[where the code interpreter is]:URL:_urls' \
+		'raw_symlinks[let links lead out of the mount]' \
+		'log[log there, not to syslog]:file:_files' \
+		'ro[mount read-only]' \
+		'noexec[run no program from the mount]' \
+		'allow_other[open files/ to other users]' \
+		'allow_root[open files/ to root]' \
+		'auto_unmount[unmount if e2bfs dies]'
+}
+
+_e2bfs_source() {
+	if compset -P local:; then
+		_directories
+	else
+		_alternative 'sources:source:(account local new)'
+	fi
+}
+
+_arguments -s \
+	'*-o+[mount options]:option:_e2bfs_options' \
+	'(-f --foreground)'{-f,--foreground}'[stay in the foreground]' \
+	'(-d --debug)'{-d,--debug}'[stay in the foreground, and log every request]' \
+	'(- :)'{-h,--help}'[print the usage]' \
+	'(- :)'{-V,--version}'[print the version]' \
+	':source:_e2bfs_source' \
+	':mount point:_directories'
