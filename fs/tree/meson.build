@@ -20,4 +20,7 @@ layer_sources += files(
   'source.c',
   'status.c',
   'synthetic.c',
+  'templates.c',
+  'templates_files.c',
+  'templates_store.c',
 )
