@@ -37,6 +37,7 @@ static void test_errors_name_line_and_cause(void **state)
 		{ "FROM a\nCOPY --chown=a --chown=b a b", "D:2: --chown is given twice" },
 		{ "FROM a\nCOPY a/../.. b", "D:2: the source a/../.. is outside" },
 		{ "FROM a\nCOPY a <<E\nE", "D:2: the destination must follow" },
+		{ "FROM a\nCOPY <<E b\n${c.d}\nE", "D:2: the here-document has a ${" },
 		{ "# caf\xe9\nFROM a\nRUN caf\xe9", "D:3: this is not UTF-8" },
 	};
 

@@ -132,6 +132,12 @@ static const char *only_name(const struct walk *walk, const struct place *place)
 	return NULL;
 }
 
+/* Neither "x/" nor "x/" with "**" after it names a plain file x. */
+static bool may_name_file(const struct walk *walk, const struct place *parent)
+{
+	return !walk->directories_only && parent->matched & bit(walk->segments.count - 1);
+}
+
 static int visit_children(struct walk *walk, const struct place *place);
 
 /* A link is followed only if the pattern goes on past it, and never for "**". */
@@ -165,7 +171,7 @@ static int visit(struct walk *walk, const struct place *parent, int directory, c
 
 	bool is_directory = S_ISDIR(status.st_mode), is_link = S_ISLNK(status.st_mode);
 	bool named = place.matched & bit(walk->segments.count) &&
-		     (is_directory || is_link || !walk->directories_only);
+		     (is_directory || is_link || may_name_file(walk, parent));
 
 	place.verdict = ignore_judge(walk->rules, &parent->verdict, path);
 	place.taken_whole =
@@ -256,7 +262,7 @@ static int collect_pattern(struct walk *walk, const char *pattern)
 		return fail(walk->call, -E2BIG, "a source may be %d directories deep at most",
 			    SEGMENT_LIMIT);
 
-	walk->directories_only = ends_with(pattern, "/");
+	walk->directories_only = ends_with(pattern, "/") || ends_with(pattern, "/.");
 	return visit_root(walk);
 }
 

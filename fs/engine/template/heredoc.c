@@ -98,8 +98,16 @@ void heredoc_run_script(const char *command, const struct heredoc *heredocs, siz
 		buf_printf(script, "\n%s%s", buf_text(&heredocs[i].body), heredocs[i].name);
 }
 
+static bool is_substitution(const char *text)
+{
+	size_t name = variable_name_length(text);
+
+	return name > 0 && variable_modifier_length(text + name) >= 0;
+}
+
 /* Docker expands variables in a copied here-document, but runs no command. This has a shell do the
- * same, by escaping the rest. The caller owns the result. */
+ * same, by escaping the rest. The caller owns the result, which is NULL if a ${...} is not valid.
+ */
 static char *with_variables_only(const char *text)
 {
 	AUTO_BUF out = { 0 };
@@ -114,6 +122,8 @@ static char *with_variables_only(const char *text)
 			c = *text++;
 			special = strchr(braces ? "\\`$}" : "\\`$", c);
 		} else if (c == '$' && *text == '{') {
+			if (!is_substitution(text + 1))
+				return NULL;
 			braces++;
 		} else if (c == '}' && braces) {
 			braces--;
@@ -126,7 +136,7 @@ static char *with_variables_only(const char *text)
 		buf_add(&out, text, name);
 		text += name;
 	}
-	return buf_take(&out);
+	return braces ? NULL : buf_take(&out);
 }
 
 static void add_target(const char *destination, const char *name, struct buf *script)
@@ -144,11 +154,17 @@ static void add_target(const char *destination, const char *name, struct buf *sc
 	buf_putc(script, '\n');
 }
 
-void heredoc_copy_script(const struct heredoc *heredoc, const char *destination, const char *owner,
-			 int mode, struct buf *script)
+int heredoc_copy_script(struct call *call, const struct heredoc *heredoc, const char *destination,
+			const char *owner, int mode, struct buf *script)
 {
 	AUTO_FREE char *written = content_of(heredoc);
 	AUTO_FREE char *content = heredoc->expands ? with_variables_only(written) : TAKE(written);
+	if (!content)
+		return fail(call, -EINVAL,
+			    "the here-document has a ${ that is no variable: write <<'%.80s' to "
+			    "copy it as it is",
+			    heredoc->name);
+
 	AUTO_FREE char *end = end_word(heredoc->name, content);
 	const char *quote = heredoc->expands ? "" : "'";
 
@@ -162,4 +178,5 @@ void heredoc_copy_script(const struct heredoc *heredoc, const char *destination,
 	}
 	if (mode >= 0)
 		buf_printf(script, "\nchmod %o " TARGET, mode);
+	return 0;
 }

@@ -23,5 +23,5 @@ void heredoc_run_script(const char *command, const struct heredoc *heredocs, siz
 			struct buf *script);
 
 /* The script for a COPY of a here-document. `owner` may be NULL, and `mode` negative. */
-void heredoc_copy_script(const struct heredoc *heredoc, const char *destination, const char *owner,
-			 int mode, struct buf *script);
+int heredoc_copy_script(struct call *call, const struct heredoc *heredoc, const char *destination,
+			const char *owner, int mode, struct buf *script);

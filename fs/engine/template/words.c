@@ -113,6 +113,18 @@ size_t variable_name_length(const char *text)
 	return length;
 }
 
+int variable_modifier_length(const char *text)
+{
+	static const char *const modifiers[] = {
+		":-", ":+", ":?", "//", "-", "+", "?", "#", "%", "/",
+	};
+
+	for (size_t i = 0; i < COUNT_OF(modifiers); i++)
+		if (starts_with(text, modifiers[i]))
+			return (int)strlen(modifiers[i]);
+	return !*text || *text == '}' ? 0 : -1;
+}
+
 struct unquoter {
 	struct call *call;
 	const char *at;
@@ -122,24 +134,6 @@ struct unquoter {
 };
 
 static int unquote_until(struct unquoter *in, char stop, bool keep_escapes, struct buf *out);
-
-/* Takes what stands between a name and its word in ${NAME:-word}, and returns its length. */
-static int take_modifier(struct unquoter *in)
-{
-	static const char *const modifiers[] = {
-		":-", ":+", ":?", "//", "-", "+", "?", "#", "%", "/",
-	};
-
-	for (size_t i = 0; i < COUNT_OF(modifiers); i++) {
-		if (starts_with(in->at, modifiers[i])) {
-			in->at += strlen(modifiers[i]);
-			return (int)strlen(modifiers[i]);
-		}
-	}
-	if (*in->at && *in->at != '}')
-		return fail(in->call, -EINVAL, "a Dockerfile has no ${NAME%.2s...}", in->at);
-	return 0;
-}
 
 /* The value of ${NAME}, or of a default or an alternative; NULL for the other modifiers. */
 static const char *substitute(const char *value, const char *modifier, const char *word)
@@ -168,11 +162,12 @@ static int unquote_braces(struct unquoter *in, struct buf *out)
 	if (in->depth == NESTING_LIMIT)
 		return fail(in->call, -EINVAL, "variables nest more than %d deep", NESTING_LIMIT);
 
-	const char *modifier = in->at += strlen(name);
-	int modifier_length = take_modifier(in);
+	const char *modifier = in->at + strlen(name);
+	int modifier_length = variable_modifier_length(modifier);
 	if (modifier_length < 0)
-		return modifier_length;
+		return fail(in->call, -EINVAL, "a Dockerfile has no ${NAME%.2s...}", modifier);
 
+	in->at = modifier + modifier_length;
 	in->depth++;
 	int r = unquote_until(in, '}', strchr("#%/", *modifier), &word);
 	in->depth--;

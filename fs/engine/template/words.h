@@ -41,6 +41,9 @@ int words_from_json(struct call *call, struct words *words, const char *text);
 
 /* The length of the variable name at text, which follows a "$" or "${". */
 size_t variable_name_length(const char *text);
+/* The length of what follows the name in ${NAME:-word}: 0 for a plain ${NAME}, -1 if Docker has no
+ * such modifier. */
+int variable_modifier_length(const char *text);
 
 /* Adds word without its quotes and escapes. Variables stay as they are written, unless `variables`
  * is given: an object that holds their values. */
