@@ -322,11 +322,12 @@ static int copy_heredoc(struct parser *parser, struct copy_target *target)
 	if (target->heredocs_used == parser->now->heredoc_count)
 		return fail(parser->call, -EINVAL, "a here-document cannot be in a JSON array");
 
-	heredoc_copy_script(
-		&parser->now->heredocs[target->heredocs_used++], buf_text(&target->destination),
-		target->has_owner ? buf_text(&target->owner) : NULL, target->mode, &script);
-	add_argument(add_step(parser, "RUN", script.data), "root");
-	return 0;
+	int r = heredoc_copy_script(parser->call, &parser->now->heredocs[target->heredocs_used++],
+				    buf_text(&target->destination),
+				    target->has_owner ? buf_text(&target->owner) : NULL,
+				    target->mode, &script);
+	add_argument(add_step(parser, "RUN", buf_text(&script)), "root");
+	return r;
 }
 
 static int check_source(struct call *call, const char *source)
