@@ -209,7 +209,10 @@ static int fill_range(void *context, const struct http_response *response, const
 		return fail(download->retry->call, -EPROTO,
 			    "the sandbox sends more bytes than were asked for");
 
-	memcpy(range->buffer + range->filled, bytes, length);
+	if (!range->take)
+		memcpy(range->buffer + range->filled, bytes, length);
+	else if ((r = range->take(range->context, bytes, length)) < 0)
+		return r;
 	range->filled += length;
 	retry_progress(download->retry);
 	if (range->progress)

@@ -5,6 +5,10 @@ embed_script = generator(
 )
 
 layer_sources += embed_script.process(
+  'guest/command_control.sh',
+  'guest/command_follow.sh',
+  'guest/command_start.sh',
+  'guest/command_state.sh',
   'guest/common.sh',
   'guest/probe.sh',
 )
@@ -12,10 +16,14 @@ layer_sources += embed_script.process(
 layer_sources += files(
   'api.c',
   'builds.c',
+  'command.c',
+  'command_follow.c',
   'connect.c',
   'control.c',
   'envd.c',
   'guest.c',
+  'interpreter.c',
+  'json_lines.c',
   'local_server.c',
   'process.c',
   'sandbox_info.c',

@@ -247,3 +247,13 @@ int process_call(struct retry *retry, struct envd *envd, const char *method, jso
 	return *reply ? 0
 		      : fail(retry->call, -EPROTO, "the sandbox's reply to %s is not JSON", method);
 }
+
+int process_signal(struct retry *retry, struct envd *envd, uint32_t pid, bool force)
+{
+	AUTO_JSON *request = must_have(json_object_new_object());
+	AUTO_JSON *reply = NULL;
+
+	json_set_int(json_set_object(request, "process"), "pid", pid);
+	json_set_string(request, "signal", force ? "SIGNAL_SIGKILL" : "SIGNAL_SIGTERM");
+	return process_call(retry, envd, "SendSignal", request, &reply);
+}

@@ -1,4 +1,6 @@
 layer_sources += files(
+  'cell_output.c',
+  'cell_results.c',
   'chunk_log.c',
 )
 

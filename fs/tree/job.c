@@ -151,6 +151,32 @@ enum job_status job_run_status(struct job_run *run)
 	return run->status;
 }
 
+struct timespec job_run_changed(struct job_run *run)
+{
+	LOCKED(&run->job->directory->lock);
+	return run->changed;
+}
+
+bool job_has_ended(struct job *job)
+{
+	LOCKED(&job->directory->lock);
+	return job_run_has_ended(job->run);
+}
+
+int job_sync_files(struct call *call, struct job_run *run)
+{
+	AUTO_BUF failures = { 0 };
+	int r = files_sync(call, run->job->directory->sandbox->files, &failures);
+
+	if (r == 0)
+		return 0;
+	if (failures.length == 0)
+		return fail(call, r, "not started, since earlier changes have not arrived: %s",
+			    call_cause(call, r));
+	job_run_set_error(run, failures.data);
+	return fail(call, r, "not started, since earlier changes to files failed:");
+}
+
 void job_run_grew(struct job_run *run)
 {
 	struct job_directory *directory = run->job->directory;

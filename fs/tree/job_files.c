@@ -62,8 +62,9 @@ static struct attributes file_attributes(struct item item)
 
 	if (is_input(file))
 		return job_attributes(item, S_IFREG | 0600, (off_t)job->inputs[file].length);
-	return job_attributes(item, S_IFREG | (file == FILE_SIGNAL ? 0600 : 0400),
-			      job_output_size(job, file));
+	/* Opening refuses to write to an output. A read-only mode would make rm -r ask about each.
+	 */
+	return job_attributes(item, S_IFREG | 0600, job_output_size(job, file));
 }
 
 static int getattr_file(struct call *call, struct item item, struct attributes *out)

@@ -1,6 +1,13 @@
 layer_sources += files(
   'account_source.c',
   'batch.c',
+  'cells.c',
+  'command_feed.c',
+  'command_follower.c',
+  'command_foreign.c',
+  'command_stdin.c',
+  'command_survey.c',
+  'commands.c',
   'direct_source.c',
   'fleet.c',
   'hosted_source.c',

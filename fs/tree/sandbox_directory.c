@@ -40,8 +40,7 @@ static void describe_jobs(struct sandbox_directory *directory, struct job_direct
 {
 	AUTO_FREE char *prefix = xasprintf("%s%s", directory->place, name);
 
-	if (of)
-		job_directory_describe(of, prefix, jobs);
+	job_directory_describe(of, prefix, jobs);
 }
 
 static void describe(struct roster_entry *entry, json_object *sandbox, json_object *jobs)
@@ -67,7 +66,8 @@ static int attempt_connection(struct call *call, struct sandbox_directory *direc
 	AUTO_FREE char *files_place = xasprintf("%sfiles", directory->place);
 	interpreter.url = mount->options.code_url ?: interpreter.url ?: sandbox->envd->url;
 	directory->files = files_tree_new(mount, sandbox, files_place);
-	/* To come: commands_new(mount, sandbox) and cells_new(mount, sandbox, &interpreter). */
+	directory->commands = commands_new(mount, sandbox);
+	directory->cells = cells_new(mount, sandbox, &interpreter);
 	directory->entry = (struct roster_entry){
 		.sandbox = sandbox,
 		.place = directory->place,
@@ -204,10 +204,8 @@ static void get_names(struct sandbox_directory *directory, struct fixed_name *na
 		(struct fixed_name){ "state", S_IFREG, synthetic_file_item(&directory->state) };
 	if (directory->connected) {
 		names[FILES].item = files_tree_root(directory->files);
-		names[COMMANDS].item = directory->commands ? job_directory_root(directory->commands)
-							   : (struct item){ 0 };
-		names[CODE].item = directory->cells ? job_directory_root(directory->cells)
-						    : (struct item){ 0 };
+		names[COMMANDS].item = job_directory_root(directory->commands);
+		names[CODE].item = job_directory_root(directory->cells);
 	}
 }
 

@@ -16,6 +16,8 @@ typedef int command_function(struct call *call, const char *mountpoint, int argc
 command_function command_batch;
 command_function command_build;
 command_function command_cancel;
+command_function command_code;
+command_function command_run;
 command_function command_status;
 command_function command_unmount;
 

@@ -11,6 +11,9 @@ static const struct command {
 	command_function *run;
 	bool needs_no_mount;
 } commands[] = {
+	{ "run", "[--detach NAME] COMMAND...", "run a command in the sandbox", command_run },
+	{ "code", "[--language NAME] [--context NAME] [--detach NAME] [FILE]",
+	  "run a cell in the sandbox's code interpreter", command_code },
 	{ "batch", "COMMAND...", "run a local command with writeback, then sync", command_batch },
 	{ "build", "[OPTION...] NAME DIR", "build a template from a Dockerfile and its context",
 	  command_build, .needs_no_mount = true },

@@ -2,9 +2,12 @@ e2bctl_sources = files(
   'batch.c',
   'build.c',
   'cancel.c',
+  'code.c',
+  'job.c',
   'main.c',
   'mount.c',
   'progress.c',
+  'run.c',
   'status.c',
   'unmount.c',
 )

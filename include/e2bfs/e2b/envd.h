@@ -50,6 +50,9 @@ struct envd_range {
 	size_t length;
 	/* Optional: runs whenever `filled` has grown. */
 	void (*progress)(struct envd_range *range);
+	/* Optional: gets the bytes in order, in the place of `buffer`. */
+	int (*take)(void *context, const char *bytes, size_t length);
+	void *context;
 
 	/* Results. An attempt goes on from `filled`, which ends short only at the file's end. */
 	size_t filled;

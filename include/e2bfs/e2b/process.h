@@ -44,3 +44,6 @@ int process_connect(struct retry *retry, struct envd *envd, uint32_t pid,
 /* A unary method, such as "List". The caller owns *reply. */
 int process_call(struct retry *retry, struct envd *envd, const char *method, json_object *request,
 		 json_object **reply);
+
+/* Sends TERM, or KILL if `force`: envd has no other. Some servers signal the whole group. */
+int process_signal(struct retry *retry, struct envd *envd, uint32_t pid, bool force);

@@ -141,6 +141,9 @@ DEFINE_CLEANUP(struct job_run, job_run_drop)
  * so use it before any change that a running job forbids. */
 struct job_run *job_current_run(struct job *job);
 enum job_status job_run_status(struct job_run *run);
+struct timespec job_run_changed(struct job_run *run);
+/* Never waits, so the next run may be about to start. */
+bool job_has_ended(struct job *job);
 
 /* An item_ops' hold and drop, for items whose object is a job. */
 void job_item_hold(struct item item);
@@ -148,6 +151,8 @@ void job_item_drop(struct item item);
 
 /* For the work. */
 
+/* Waits for the earlier changes to the sandbox's files, and fails if one of them did. */
+int job_sync_files(struct call *call, struct job_run *run);
 /* Appends to a log, and wakes its readers. One thread at a time for each log. */
 int job_run_write(struct call *call, struct job_run *run, unsigned log, const void *bytes,
 		  size_t length);

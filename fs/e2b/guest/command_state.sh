@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# What state a command is in. docs/jobs.md describes the spool. Descriptor 9 reads a run's `alive`,
+# a FIFO that only its supervisor holds open: unlike a pid, that cannot be mistaken for another's,
+# and its end can be waited for.
+
+# open_alive RUN_DIRECTORY. Without a writer of our own for a moment, the open would block.
+open_alive() {
+	[[ -p $1/alive ]] || return
+	# shellcheck disable=SC2094
+	exec 8<>"$1/alive" 9<"$1/alive" 8>&-
+}
+
+is_alive() {
+	! read -rt 0 -u 9
+}
+
+# nap SECONDS: sleeps without a process, and fails as soon as the run has ended.
+nap() {
+	read -rt "$1" -u 9
+	(($? > 128))
+}
+
+# read_state RUN_DIRECTORY: sets state (running, lost or an exit code), problem and session.
+read_state() {
+	local code=
+	state=lost problem='' session=0
+	open_alive "$1" && is_alive && state=running
+	[[ -s $1/record ]] && read -r code problem <"$1/record"
+	[[ -s $1/session ]] && read -r session <"$1/session"
+	state=${code:-$state}
+}
+
+# describe NAME RUN_DIRECTORY...: prints seven fields for each pair. The sizes are taken last, so
+# that those of an ended run are whole.
+describe() {
+	local -a rows logs
+	local -A sizes
+	local log i
+	while (($#)); do
+		read_state "$2"
+		rows+=("$1" "$2" "$state" "$problem" "$session")
+		logs+=("$2/stdout" "$2/stderr")
+		shift 2
+	done
+	((${#rows[@]})) || return 0
+	# Not a here-string, which may need room on a disk that is full.
+	for log in $(stat -c %n=%s "${logs[@]}" 2>/dev/null); do
+		sizes[${log%=*}]=${log##*=}
+	done
+	for ((i = 0; i < ${#rows[@]}; i += 5)); do
+		printf '%s\0' "${rows[i]}" "${rows[i + 1]}" "${rows[i + 2]}" "${rows[i + 3]}" \
+			"${rows[i + 4]}" "${sizes[${rows[i + 1]}/stdout]-0}" "${sizes[${rows[i + 1]}/stderr]-0}"
+	done
+}
+
+# run_named NAME: sets `named` to the run that has the name. From the spool's runs/.
+run_named() {
+	local runs=$PWD
+	cd -P "../commands/$1" 2>/dev/null || return
+	named=${PWD##*/}
+	cd "$runs" || exit
+}
+
+# release_name NAME: deletes the run that has the name, unless it is running.
+release_name() {
+	if run_named "$1"; then
+		read_state "$named"
+		[[ $state != running ]] || complain "$1" 'Device or resource busy' || return
+		rm -rf "$named"
+	fi
+	[[ ! -L ../commands/$1 ]] || rm -f "../commands/$1"
+}

@@ -1,0 +1,237 @@
+#include "job.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include <e2bfs/base/localfs.h>
+#include <e2bfs/base/log.h>
+#include <e2bfs/base/mounts.h>
+#include <e2bfs/base/text.h>
+#include <e2bfs/base/thread.h>
+
+#define COPY_SIZE (1UL << 20)
+/* The third signal is passed on as KILL. The fourth ends e2bctl, in case the link is down. */
+#define SIGNALS_BEFORE_KILL 2
+/* From the thread that waits for the job to the one that waits for signals. */
+#define SIGNAL_DONE SIGRTMIN
+
+void local_job_free(struct local_job *job)
+{
+	free(job->path);
+	free(job->working_directory);
+}
+
+/* The mount itself, or in an account's the sandbox that we are in. */
+static char *sandbox_around(const char *mountpoint, const char *here)
+{
+	AUTO_FREE char *fleet = xasprintf("%s/sandboxes/", mountpoint);
+
+	if (!starts_with(here, fleet))
+		return xstrdup(mountpoint);
+	return xstrndup(here, strchrnul(here + strlen(fleet), '/') - here);
+}
+
+int local_job_make(struct call *call, const char *mountpoint, const char *kind, const char *name,
+		   struct local_job *job)
+{
+	AUTO_FREE char *here = getcwd(NULL, 0) ?: xstrdup("/");
+	AUTO_FREE char *sandbox = sandbox_around(mountpoint, here);
+	AUTO_FREE char *files = xasprintf("%s/files", sandbox);
+	AUTO_FREE char *made_up = xasprintf("e2bctl-%012" PRIx64, random_u64() >> 16);
+
+	if (name && (!*name || strchr(name, '/') || streq(name, ".") || streq(name, "..")))
+		return fail(call, -EINVAL,
+			    "a job's name must be that of a directory, with no slash");
+	if (path_is_within(here, files))
+		job->working_directory = xstrdup(streq(here, files) ? "/" : here + strlen(files));
+
+	job->path = xasprintf("%s/%s/%s", sandbox, kind, name ?: made_up);
+	if (mkdir(job->path, 0700) == 0 || (name && errno == EEXIST))
+		return 0;
+	if (errno == ENOENT)
+		return fail(call, -errno,
+			    "%s has no %s/: change to a directory in sandboxes/ID first", sandbox,
+			    kind);
+	return fail(call, -errno, "cannot make the job %s: %m", job->path);
+}
+
+int local_job_write(struct call *call, const struct local_job *job, const char *file,
+		    const char *text, size_t length)
+{
+	int fd = open_in_mount(call, job->path, file, O_WRONLY | O_CREAT | O_TRUNC);
+
+	if (fd == -EBUSY)
+		return fail(call, fd, "%s is still running: wait for it, or choose another name",
+			    job->path);
+	if (fd < 0)
+		return fd;
+
+	int r = write_all(fd, text, length);
+	if (close(fd) < 0 && r == 0)
+		r = -errno;
+	return r < 0 ? fail(call, r, "cannot write %s/%s: %s", job->path, file, strerror(-r)) : 0;
+}
+
+int local_job_read(struct call *call, const struct local_job *job, const char *file,
+		   struct buf *text)
+{
+	buf_truncate(text, 0);
+	return read_in_mount(call, job->path, file, text);
+}
+
+void local_job_remove(const struct local_job *job)
+{
+	if (rmdir(job->path) < 0)
+		log_warning("cannot remove %s: %m", job->path);
+}
+
+int copy_stream(int from, int to)
+{
+	AUTO_FREE char *buffer = xmalloc(COPY_SIZE);
+
+	for (;;) {
+		ssize_t length = read(from, buffer, COPY_SIZE);
+		if (length <= 0)
+			return length < 0 ? -errno : 0;
+
+		int r = write_all(to, buffer, length);
+		if (r < 0)
+			return r;
+	}
+}
+
+int local_job_report(struct call *call, const struct local_job *job)
+{
+	AUTO_BUF code = { 0 };
+	AUTO_BUF status = { 0 };
+	AUTO_BUF error = { 0 };
+
+	int r = local_job_read(call, job, "wait", &code)
+			?: local_job_read(call, job, "status", &status)
+			?: local_job_read(call, job, "error", &error);
+	if (r < 0)
+		return r;
+
+	/* The mount has made it safe for a terminal. */
+	fprintf(stderr, "%s%s", starts_with(buf_text(&status), "failed") ? "e2bctl: " : "",
+		buf_text(&error));
+	return (int)strtol(buf_text(&code), NULL, 10);
+}
+
+int job_exit_code(const struct call *call, int result)
+{
+	if (result < 0)
+		log_error("%s", call_cause(call, result));
+	return result < 0 ? EXIT_JOB_FAILED : result;
+}
+
+struct attendance {
+	const struct local_job *job;
+	pthread_t main_thread;
+	atomic_int outputs_left;
+	_Atomic(const char *) signal;
+	atomic_bool lost_output;
+};
+
+struct output {
+	struct attendance *attendance;
+	const char *file;
+	int fd;
+};
+
+static void send_signal(const struct local_job *job, const char *name)
+{
+	struct call call = { 0 };
+
+	int r = local_job_write(&call, job, "signal", name, strlen(name));
+	if (r < 0 && r != -ESRCH)
+		log_warning("%s", call.why);
+}
+
+static void pass_signal(void *context)
+{
+	struct attendance *attendance = context;
+
+	send_signal(attendance->job, attendance->signal);
+}
+
+static void pass_output(void *context)
+{
+	const struct output *output = context;
+	struct attendance *attendance = output->attendance;
+	const struct local_job *job = attendance->job;
+	struct call call = { 0 };
+	AUTO_BUF code = { 0 };
+	AUTO_CLOSE int fd = open_in_mount(&call, job->path, output->file, O_RDONLY);
+
+	int r = fd < 0 ? fd : copy_stream(fd, output->fd);
+	if (r < 0 && r != -EPIPE) {
+		log_error("cannot pass on %s/%s: %s", job->path, output->file, strerror(-r));
+		attendance->lost_output = true;
+	}
+	if (r < 0) {
+		send_signal(job, job->broken_pipe);
+		local_job_read(&call, job, "wait", &code);
+	}
+	if (--attendance->outputs_left == 0)
+		pthread_kill(attendance->main_thread, SIGNAL_DONE);
+}
+
+/* One that was ignored when we started, as under nohup, stays so. */
+static sigset_t signals_to_pass(void)
+{
+	static const int signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGNAL_DONE);
+	for (size_t i = 0; i < COUNT_OF(signals); i++) {
+		struct sigaction action;
+		if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(&set, signals[i]);
+	}
+	return set;
+}
+
+static void pass_signals(struct attendance *attendance, struct workers *workers,
+			 const sigset_t *signals)
+{
+	int signal;
+
+	for (int count = 0; sigwait(signals, &signal) == 0 && signal != SIGNAL_DONE; count++) {
+		if (count > SIGNALS_BEFORE_KILL) {
+			log_warning("leaving %s behind", attendance->job->path);
+			_exit(128 + signal);
+		}
+		attendance->signal = count < SIGNALS_BEFORE_KILL ? sigabbrev_np(signal) : "KILL";
+		workers_run(workers, pass_signal, attendance);
+	}
+}
+
+int local_job_attend(struct call *call, const struct local_job *job, const char *trigger,
+		     const struct buf *text)
+{
+	struct attendance attendance = { job, pthread_self(), .outputs_left = 2 };
+	struct output outputs[] = {
+		{ &attendance, "stdout.follow", STDOUT_FILENO },
+		{ &attendance, "stderr.follow", STDERR_FILENO },
+	};
+	sigset_t signals = signals_to_pass(), before;
+
+	pthread_sigmask(SIG_BLOCK, &signals, &before);
+	int r = local_job_write(call, job, trigger, buf_text(text), text->length);
+	if (r == 0) {
+		struct workers *workers = workers_new();
+		workers_run(workers, pass_output, &outputs[0]);
+		workers_run(workers, pass_output, &outputs[1]);
+		pass_signals(&attendance, workers, &signals);
+		workers_free(workers);
+	}
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+	r = r ?: local_job_report(call, job);
+	return r >= 0 && attendance.lost_output ? EXIT_JOB_FAILED : r;
+}
