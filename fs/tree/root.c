@@ -194,6 +194,7 @@ struct root *root_new(struct mount *mount, struct source *source)
 	*root = (struct root){
 		.mount = mount,
 		.source = source,
+		.templates = mount->api ? templates_new(mount) : NULL,
 		.status = { .mount = mount, .read = read_status, .context = root },
 		.cancel = { .mount = mount, .write = cancel, .context = root },
 		.sync = { .mount = mount, .read = read_sync, .context = root },

@@ -175,9 +175,6 @@ static int build(struct call *call, struct job_run *run)
 	AUTO_TEMPLATE_SETTINGS settings = { 0 };
 	AUTO_FREE char *context = NULL;
 
-	if (!mount->api)
-		return fail(call, -ENOKEY, "a build needs a key: set E2B_API_KEY and mount again");
-
 	int r = template_settings_parse(call, &settings, buf_text(input), input->length)
 			?: locate_context(call, run->job, &context);
 	if (r < 0)

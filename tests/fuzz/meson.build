@@ -1,0 +1,24 @@
+# Each name is a libFuzzer target, fuzz_NAME.c, with the words of its format in NAME.dict if that
+# helps. As a test it makes a short, seeded run; run the program itself for a long one.
+fuzzers = [
+  'build_settings',
+  'dockerfile',
+  'dockerignore',
+]
+
+foreach name : fuzzers
+  dictionary = meson.current_source_dir() / name + '.dict'
+  test(
+    name,
+    executable(
+      'fuzz_' + name,
+      'fuzz_@0@.c'.format(name),
+      dependencies: layers_dep,
+      link_args: '-fsanitize=fuzzer',
+    ),
+    args: ['-seed=1', '-runs=20000', '-max_len=512', '-timeout=20']
+    + (import('fs').exists(dictionary) ? ['-dict=' + dictionary] : []),
+    suite: 'fuzz',
+    timeout: 120,
+  )
+endforeach
