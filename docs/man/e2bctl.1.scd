@@ -28,12 +28,22 @@ Joins its words with spaces, as *ssh*(1) does, and runs them in the sandbox: in 
 directory that matches the working directory, or else in the home. It passes
 standard input, both outputs, Ctrl-C and the exit code.
 
-*--detach* _NAME_
+*-d*, *--detach* _NAME_
 	Start the command as the job _commands/NAME_, and leave it running.
 
-## code [FILE]
+## code [OPTION...] [FILE]
 
 Runs _FILE_, or standard input, as a cell of the sandbox's code interpreter.
+
+*-l*, *--language* _NAME_
+	The cell's language. Default: Python.
+
+*-c*, *--context* _NAME_
+	A context, which keeps its variables from cell to cell. It is made on first
+	use.
+
+*-d*, *--detach* _NAME_
+	Start the cell as the job _code/NAME_, and leave it running.
 
 ## batch COMMAND...
 

@@ -115,7 +115,8 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 
 *ro*, *rw*, *exec*, *noexec*, *atime*, *noatime*, *sync*, *async*, *dirsync*, *auto_unmount*, *context=*
 	As for any FUSE mount; see *mount.fuse3*(8). With *ro*, jobs cannot be
-	started either.
+	started either. With fuse3 3.14.0, *auto_unmount* has no effect on an ordinary
+	user's private mount; *e2bctl unmount* clears that after a crash.
 
 Mounts are always *nosuid,nodev,default_permissions*. Options meant for
 *mount*(8) or systemd, such as *noauto*, *nofail*, *\_netdev* and *x-*..., are

@@ -15,6 +15,7 @@ _e2bctl_flags() {
 	case $1 in
 	'') echo --help --mount --version ;;
 	build) echo --cpus --dockerfile --memory-mb --no-cache --ready-cmd --start-cmd --tags ;;
+	code) echo --context --detach --language ;;
 	run) echo --detach ;;
 	status) echo --watch ;;
 	unmount) echo --force ;;

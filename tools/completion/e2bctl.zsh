@@ -25,7 +25,11 @@ run)
 	_arguments '--detach=[leave it running as a job]:name:' '(-)*::command:_normal'
 	;;
 code)
-	_arguments ':file:_files'
+	_arguments \
+		'--language=[the language of the cell]:language:(python javascript typescript r java bash)' \
+		'--context=[an interpreter context]:name:' \
+		'--detach=[leave it running as a job]:name:' \
+		':file:_files'
 	;;
 batch)
 	_arguments '*::command:_normal'

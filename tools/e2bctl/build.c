@@ -9,7 +9,6 @@
 #include "progress.h"
 
 #define OUTAGE_SECONDS 300
-#define ERASE_LINE "\r\033[K"
 
 /* The log on standard output, with a bar below it on a terminal. */
 struct screen {

@@ -9,6 +9,7 @@ e2bctl_sources = files(
   'progress.c',
   'run.c',
   'status.c',
+  'sync.c',
   'unmount.c',
 )
 

@@ -1,6 +1,5 @@
 /* Finding a mount, and reading its files. */
 #include <fcntl.h>
-#include <stdio.h>
 
 #include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
@@ -83,6 +82,9 @@ int open_in_mount(struct call *call, const char *mountpoint, const char *path, i
 		return fail(call, -errno,
 			    "the e2bfs of %s has died: run e2bctl unmount, then mount it again",
 			    mountpoint);
+	if (errno == EACCES)
+		return fail(call, -errno,
+			    "cannot open %s (%m): run this as the user who mounted it", whole);
 	return fail(call, -errno, "cannot open %s: %m", whole);
 }
 
@@ -116,18 +118,4 @@ int read_status(struct call *call, const char *mountpoint, json_object **status)
 			    mountpoint);
 	*status = TAKE(parsed);
 	return 0;
-}
-
-int sync_mount(struct call *call, const char *mountpoint)
-{
-	AUTO_BUF failures = { 0 };
-	int r = read_in_mount(call, mountpoint, "sync", &failures);
-	if (r < 0)
-		return r;
-
-	char *rest = failures.data;
-	for (const char *line; (line = strsep(&rest, "\n"));)
-		if (*line)
-			fprintf(stderr, "e2bctl: %s\n", line);
-	return failures.length ? EXIT_FAILURE : 0;
 }

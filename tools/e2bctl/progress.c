@@ -9,6 +9,16 @@
 #define NARROWEST_LABEL 12
 #define LONGEST_DURATION (1000 * 3600.0)
 
+struct progress progress_of_transfer(json_object *transfer)
+{
+	return (struct progress){
+		.label = json_get_string(transfer, "path", ""),
+		.done = json_get_int(transfer, "bytes", 0),
+		.total = json_get_int(transfer, "total", 0),
+		.rate = json_object_get_double(json_object_object_get(transfer, "rate")),
+	};
+}
+
 unsigned terminal_columns(int fd)
 {
 	const char *kind = getenv("TERM");

@@ -5,6 +5,9 @@
 #include <stdint.h>
 
 #include <e2bfs/base/buf.h>
+#include <e2bfs/base/json.h>
+
+#define ERASE_LINE "\r\033[K"
 
 struct progress {
 	const char *label; /* Any bytes: it is made printable. */
@@ -12,6 +15,9 @@ struct progress {
 	uint64_t total; /* 0 if unknown. */
 	double rate;    /* Bytes a second, or 0 if unknown. */
 };
+
+/* From one of the transfers of status.json, which it borrows. */
+struct progress progress_of_transfer(json_object *transfer);
 
 /* The width of the terminal on fd, or 0 if it is none or cannot be drawn on. */
 unsigned terminal_columns(int fd);

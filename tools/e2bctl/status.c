@@ -71,12 +71,7 @@ static void add_traffic(struct buf *screen, json_object *status)
 static void add_transfer(struct buf *screen, json_object *transfer, unsigned columns)
 {
 	bool upload = streq(json_get_string(transfer, "direction", ""), "upload");
-	struct progress progress = {
-		.label = json_get_string(transfer, "path", ""),
-		.done = json_get_int(transfer, "bytes", 0),
-		.total = json_get_int(transfer, "total", 0),
-		.rate = json_object_get_double(json_object_object_get(transfer, "rate")),
-	};
+	struct progress progress = progress_of_transfer(transfer);
 	int64_t retries = json_get_int(transfer, "retries", 0);
 
 	buf_printf(screen, HEADING, upload ? "Upload" : "Download");
