@@ -13,6 +13,7 @@ import hmac
 import io
 import re
 import secrets
+import shutil
 import subprocess
 import threading
 import time
@@ -21,6 +22,7 @@ import urllib.parse
 import urllib.request
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -176,6 +178,16 @@ class Minio:
         return f"http://{self._host}{path}?{query}&X-Amz-Signature={signature.hex()}"
 
 
+@contextmanager
+def running_minio(root: Path) -> Iterator[Minio]:
+    store = Minio(require_program("minio"), root)
+    try:
+        wait_until(store.make_bucket, "MinIO", timeout=40, interval=0.1)
+        yield store
+    finally:
+        store.stop()
+
+
 @dataclass
 class Build:
     template_id: str
@@ -219,9 +231,11 @@ class Builder:
 
     def unpack(self, files_hash: str, directory: Path) -> Path:
         """As the real builder does, with GNU tar."""
-        directory.mkdir()
-        with self.store.open(self.key(files_hash)) as archive:
-            subprocess.run(["tar", "-xzpC", directory], input=archive.read(), check=True)
+        directory.mkdir(exist_ok=True)
+        with subprocess.Popen(["tar", "-xzpC", directory], stdin=subprocess.PIPE) as tar:
+            with self.store.open(self.key(files_hash)) as archive:
+                shutil.copyfileobj(archive, tar.stdin)
+        assert tar.returncode == 0, "tar refused the archive"
         return directory
 
     def _find(self, template_id: str, build_id: str) -> Build:
@@ -282,9 +296,5 @@ def builder(build_cloud: Cloud, links: Any) -> Builder:
 
 @pytest.fixture
 def minio_builder(build_cloud: Cloud, tmp_path_factory: Any) -> Iterator[Builder]:
-    store = Minio(require_program("minio"), tmp_path_factory.mktemp("minio"))
-    try:
-        wait_until(store.make_bucket, "MinIO", timeout=40, interval=0.1)
+    with running_minio(tmp_path_factory.mktemp("minio")) as store:
         yield Builder(build_cloud, store)
-    finally:
-        store.stop()

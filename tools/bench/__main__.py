@@ -77,6 +77,7 @@ def attempt(case: Case, who: str, trial: Trial, full_amount: int) -> Measurement
         cpu=round(trial.cpu, 3),
         rss=trial.rss,
         error=error,
+        stored=trial.stored,
     )
 
 

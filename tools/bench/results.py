@@ -25,6 +25,7 @@ class Measurement:
     cpu: float
     rss: int
     error: str | None
+    stored: int = 0
 
 
 def load(path: Path) -> list[Measurement]:
@@ -54,6 +55,7 @@ class Figure:
         self.times = sorted(r.seconds * r.full_amount / r.amount for r in repeats)
         self.seconds = statistics.median(self.times)
         self.cpu = statistics.median(r.cpu * r.full_amount / r.amount for r in repeats)
+        self.stored = max(repeat.stored for repeat in repeats)
         self.rss = max(repeat.rss for repeat in repeats)
 
 

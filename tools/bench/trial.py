@@ -32,6 +32,7 @@ class Trial:
         self.cleanup = ExitStack()
         self.seconds = self.cpu = 0.0
         self.rss = 0
+        self.stored = 0  # Bytes on the server, where a case compares those.
         scratch.mkdir()
         self.cleanup.callback(shutil.rmtree, scratch)
 

@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -89,6 +90,11 @@ int command_build(struct call *call, const char *mountpoint, int argc, char **ar
 	AUTO_TEMPLATE_SETTINGS settings = { 0 };
 	AUTO(api_freep) struct api *api = NULL;
 	struct screen screen = { 0 };
+
+#ifdef M_ARENA_MAX
+	/* glibc would reserve 64 MiB for each thread, which counts against `ulimit -v`. */
+	mallopt(M_ARENA_MAX, 1);
+#endif
 
 	int r = parse_options(call, argc, argv, &settings) ?: api_new(call, OUTAGE_SECONDS, &api);
 	if (r != 0)

@@ -8,6 +8,7 @@
 
 #define STORED_BLOCK_LIMIT 65535UL
 #define STRETCH_SIZE (8 * STORED_BLOCK_LIMIT)
+/* ISA-L's best: 1.1 to 1.25 times the size of gzip -6, in a fraction of its time. */
 #define LEVEL 3
 #define SAMPLE_COUNT 16
 #define SAMPLE_SIZE 1024UL
