@@ -37,8 +37,8 @@ executable(
   kernel_source,
   dependencies: [
     base_dep,
+    crypto,
     dependency('libmicrohttpd', version: '>= 0.9.75'),
-    dependency('nettle'),
     dependency('zlib'),
   ],
   install: true,

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <nettle/base64.h>
+#include <openssl/evp.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -175,13 +175,14 @@ static void describe_end(int status, bool dormice, struct buf *out)
 	buf_putc(out, '}');
 }
 
-/* Encoding is most of what output costs, and Nettle's is the fastest at hand. */
+/* Encoding is most of what output costs, and OpenSSL's is the fastest at hand. */
 static void describe_output(const struct event *event, size_t length, struct buf *out)
 {
-	size_t encoded = BASE64_ENCODE_RAW_LENGTH(length);
+	size_t encoded = (length + 2) / 3 * 4;
 
 	buf_printf(out, "\"data\":{\"%s\":\"", event->kind == EVENT_STDOUT ? "stdout" : "stderr");
-	base64_encode_raw(buf_reserve(out, encoded), length, (const uint8_t *)event->bytes);
+	EVP_EncodeBlock((uint8_t *)buf_reserve(out, encoded), (const uint8_t *)event->bytes,
+			(int)length);
 	buf_truncate(out, out->length + encoded);
 	buf_puts(out, "\"}");
 }

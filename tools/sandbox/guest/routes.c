@@ -1,7 +1,7 @@
 #include "routes.h"
 
-#include <nettle/memops.h>
-#include <nettle/sha2.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
 
 #include <e2bfs/base/text.h>
 
@@ -18,7 +18,8 @@
 
 static bool same_secret(const char *given, const char *expected)
 {
-	return strlen(given) == strlen(expected) && memeql_sec(given, expected, strlen(expected));
+	return strlen(given) == strlen(expected) &&
+	       CRYPTO_memcmp(given, expected, strlen(expected)) == 0;
 }
 
 static const char *query_or_empty(struct request *request, const char *name)
@@ -41,11 +42,9 @@ static int check_signature(struct request *request, const char *operation)
 	if (expiry)
 		buf_printf(&text, ":%s", expiry);
 
-	struct sha256_ctx hash;
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	sha256_init(&hash);
-	sha256_update(&hash, text.length, (const uint8_t *)text.data);
-	sha256_digest(&hash, sizeof(digest), digest);
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	if (!SHA256((const uint8_t *)text.data, text.length, digest))
+		return refuse(request, -EACCES, "invalid signature");
 
 	AUTO_BUF expected = { 0 };
 	buf_puts(&expected, "v1_");
