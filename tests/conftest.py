@@ -79,6 +79,20 @@ def private_server(mode, tmp_path_factory):
 
 
 @pytest.fixture
+def small_disk(private_server, tmp_path_factory):
+    """small_disk(size) starts a sandbox whose home, /tmp and /var/tmp share one tmpfs."""
+
+    def start(size):
+        disk = tmp_path_factory.mktemp("disk")
+        home, scratch = disk / "home", disk / "scratch"
+        wrapper = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/"]
+        wrapper += ["--size", str(size), "--tmpfs", disk, "--dir", home, "--dir", scratch]
+        return private_server(home=home, scratch=scratch, wrapper=wrapper)
+
+    return start
+
+
+@pytest.fixture
 def guest(server):
     """A Guest of the shared server, in a directory that is this test's alone."""
     client = server.guest()

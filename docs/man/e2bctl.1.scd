@@ -36,7 +36,7 @@ standard input, both outputs, Ctrl-C and the exit code.
 Runs _FILE_, or standard input, as a cell of the sandbox's code interpreter.
 
 *-l*, *--language* _NAME_
-	The cell's language. Default: Python.
+	The cell's language. Default: that of an extension such as _.js_, else Python.
 
 *-c*, *--context* _NAME_
 	A context, which keeps its variables from cell to cell. It is made on first

@@ -2,8 +2,11 @@
 # helps. As a test it makes a short, seeded run; run the program itself for a long one.
 fuzzers = [
   'build_settings',
+  'cell_output',
+  'command_state',
   'dockerfile',
   'dockerignore',
+  'env_file',
 ]
 
 foreach name : fuzzers

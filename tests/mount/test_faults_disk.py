@@ -10,20 +10,6 @@ from harness.rig import MIB, noise
 NO_SPACE = os.strerror(errno.ENOSPC)
 
 
-@pytest.fixture
-def small_disk(private_server, tmp_path_factory):
-    """small_disk(size) starts a sandbox whose home, /tmp and /var/tmp share one tmpfs."""
-
-    def start(size):
-        disk = tmp_path_factory.mktemp("disk")
-        home, scratch = disk / "home", disk / "scratch"
-        wrapper = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/"]
-        wrapper += ["--size", str(size), "--tmpfs", disk, "--dir", home, "--dir", scratch]
-        return private_server(home=home, scratch=scratch, wrapper=wrapper)
-
-    return start
-
-
 def used(guest):
     blocks, free, size = map(int, guest.sh("stat -fc '%b %f %S' .").split())
     return (blocks - free) * size

@@ -1,6 +1,9 @@
 # Each name is a cmocka program, test_NAME.c, linked with every layer below the kernel's.
 units = [
   'base',
+  'cell_output',
+  'chunk_log',
+  'env_file',
   'options',
   'progress',
   'synthetic',

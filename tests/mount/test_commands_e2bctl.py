@@ -1,0 +1,71 @@
+"""e2bctl run and e2bctl code."""
+
+import random
+import signal
+import subprocess
+
+import pytest
+from harness import E2BCTL, sh
+from harness.jobs import command, until
+
+
+def own_jobs(guest):
+    """Those that ran in the guest's directory and are still in the sandbox."""
+    return guest.sh(f"grep -ls {guest.name} /var/tmp/e2bfs-*/v1/commands/e2bctl-*/inputs || :")
+
+
+@pytest.mark.also_dormice
+def test_run_passes_everything_and_leaves_nothing(mnt, guest, work):
+    data = random.Random(1).randbytes(2 << 20)
+    words = ("pwd", ">&2;", "cat;", "exit", "3")
+    done = mnt.ctl("run", *words, input=data, cwd=work, text=False, check=False)
+    assert (done.returncode, done.stderr) == (3, f"{guest.dir}\n".encode())
+    assert done.stdout == data and own_jobs(guest) == ""
+
+
+def test_run_starts_at_home_when_we_are_outside_the_mount(mnt):
+    assert mnt.ctl("run", "[[ $PWD == ~ ]] && echo", "-n", "home").stdout == "home"
+
+
+def test_run_passes_ctrl_c_and_does_not_wait_for_its_input(mnt):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    script = "trap 'echo caught; exit 7' INT; echo ready; while :; do sleep 0.05; done"
+    words = ["env", "--default-signal=INT", E2BCTL, "-m", mnt.path, "run", script]
+    with subprocess.Popen(words, env=mnt.env, **pipes) as running:
+        assert running.stdout.readline() == b"ready\n"
+        running.send_signal(signal.SIGINT)
+        assert (running.wait(), running.stdout.read()) == (7, b"caught\n")
+
+
+def test_run_ends_with_its_pipeline(mnt):
+    endless = "while echo y; do sleep 0.02; done"
+    script = '"$1" -m "$2" run "$3" | head -1 || echo "${PIPESTATUS[0]}"'
+    assert sh(script, E2BCTL, mnt.path, endless, env=mnt.env) == "y\n141\n"
+
+
+def test_run_detached_leaves_a_job_that_has_started(mnt, guest, work, mount):
+    arguments = ("run", "--detach", guest.name, f"{until('go')}; echo over")
+    assert mnt.ctl(*arguments, cwd=work).stdout == f"{mnt.path}/commands/{guest.name}\n"
+    again = mnt.ctl(*arguments, cwd=work, check=False)
+    assert again.returncode == 125 and "still running" in again.stderr
+    mnt.kill()
+
+    guest.write("go", "")
+    assert (command(mount(), guest, make=False) / "stdout.follow").read_text() == "over\n"
+
+
+def test_code_prints_values_and_exceptions_and_keeps_pictures(mnt, mode, tmp_path):
+    if mode.external:
+        pytest.skip("this server has no code interpreter")
+    (tmp_path / "cell.py").write_text("x = 6; print('out'); x * 7")
+    assert mnt.ctl("code", "--context", "own", tmp_path / "cell.py").stdout == "out\n42\n"
+
+    raised = mnt.ctl("code", "-c", "own", input="x / 0", check=False)
+    assert raised.returncode == 1 and raised.stderr.startswith("ZeroDivisionError")
+    failed = mnt.ctl("code", "--language", "cobol", input="x", check=False)
+    assert failed.returncode == 125 and "cobol" in failed.stderr
+    assert list((mnt.path / "code").iterdir()) == []
+
+    picture = "type('P', (), {'_repr_png_': lambda self: b'PNG'})()"
+    with open(mnt.ctl("code", input=picture).stderr.split()[-1], "rb") as result:
+        assert result.read() == b"PNG"

@@ -1,0 +1,173 @@
+"""Commands lose no output and start once, whatever happens to the link, the mount or a disk."""
+
+import os
+import random
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import wait_until
+from harness.jobs import Job, command, numbers, processes_in, until
+
+START = "/process.Process/Start"
+
+
+def spool_of(guest):
+    return f"/var/tmp/e2bfs-*/v1/commands/{guest.name}"
+
+
+@pytest.mark.also_busybox
+@pytest.mark.also_dormice
+def test_cut_connections_lose_and_double_nothing(link, mount, guest):
+    wire = link()
+    job = command(mount(url=wire.url), guest)
+    wire.set(cut_every=150_000)
+    trickle = "for i in {0..19}; do seq ${i}001 $((i + 1))000 | tee /dev/stderr; sleep 0.02; done"
+    job.start(f"echo x >>starts; {trickle}; cat", stdin=numbers(20001, 300000))
+    while job.status == "running" and len(job.stderr) < len(numbers(1, 20000)):
+        wire.cut()
+        time.sleep(0.15)
+    assert job.wait() == 0, job.error
+    assert job.stdout == numbers(1, 300000) and job.stderr == numbers(1, 20000)
+    assert guest.read("starts") == b"x\n" and wire.counters().cuts > 10
+
+
+@pytest.mark.parametrize("fault", [502, "cut"])
+def test_a_start_whose_reply_is_lost_happens_once(link, mount, guest, fault):
+    wire = link()
+    job = command(mount(url=wire.url), guest)
+    wire.inject(fault, when="after", path=START, count=3)
+    assert job.run("echo x >>starts; echo done") == b"done\n"
+    assert guest.read("starts") == b"x\n" and wire.counters().injected == 3
+
+
+def test_a_follower_outlasts_an_outage(link, mount, guest):
+    wire = link()
+    mnt = mount("outage=1", url=wire.url)
+    job, late = command(mnt, guest), command(mnt, guest, "-late")
+    job.start(f"seq 1000; {until('go')}; seq 1001 2000; touch over; exit 9")
+    job.await_output(b"1000\n")
+    wire.down()
+    guest.write("go", "")
+    wait_until(lambda: guest.exists("over") and "link is down" in mnt.log(), "the outage")
+    assert (job.status, job.stdout) == ("running", numbers(1, 1000))
+    assert "link is down" in late.failure("touch ran")
+
+    wire.heal()
+    assert (job.wait(), job.stdout) == (9, numbers(1, 2000))
+    assert not guest.exists("ran")
+
+
+@pytest.mark.also_busybox
+@pytest.mark.also_dormice
+def test_a_command_ends_while_the_mount_is_dead(mount, guest):
+    first = mount()
+    script = f"seq 50000; {until('go')}; seq 50001 99999; echo e >&2; exit 200"
+    command(first, guest).start(script, env="A='b c'").await_output(b"50000\n")
+    first.kill()
+    guest.write("go", "")
+
+    job = command(mount(), guest, make=False)
+    assert (job.wait(), job.stdout, job.stderr) == (200, numbers(1, 99999), b"e\n")
+    assert [(job / name).read_text() for name in ("cmd", "env")] == [script, "A='b c'"]
+    assert job.run('echo "$A" "$PWD"') == f"b c {guest.dir}\n".encode()
+
+
+@pytest.mark.also_busybox
+@pytest.mark.also_dormice
+def test_an_unmount_leaves_the_command_and_no_follower(mount, guest):
+    first = mount()
+    command(first, guest).start(f"echo one; {until('go')}; echo two").await_output(b"one")
+    command(first, guest, "-last").start("cat >last", stdin="just in time")
+    first.unmount()
+    wait_until(lambda: guest.exists("last") and guest.read("last") == b"just in time")
+
+    def followers():
+        names = (f"/proc/{pid}/cmdline" for pid in processes_in(guest, spool_of(guest)))
+        return any(word in guest.sh(f"cat {' '.join(names)} || :") for word in ("tail", "follow"))
+
+    wait_until(lambda: not followers(), "the follower to go", timeout=10)
+    job = command(mount(), guest, make=False)
+    assert (job.status, job.stdout) == ("running", b"one\n")
+    guest.write("go", "")
+    assert (job / "stdout.follow").read_bytes() == b"one\ntwo\n"
+
+
+def test_two_mounts_share_their_commands(mount, guest):
+    one, other = mount("cache_timeout=0"), mount("cache_timeout=0")
+    here, rival = command(one, guest), command(mount(), guest)
+    here.start("echo first; sleep 300").await_output(b"first")
+    assert "another mount" in rival.failure("echo rival")
+
+    there = command(other, guest, make=False)
+    there.write(signal="TERM\n")
+    assert (here.wait(), there.wait(), there.stdout) == (143, 143, b"first\n")
+    assert there.run("echo second") == b"second\n"
+    here.await_output(b"second")
+    shutil.rmtree(there.path)
+    assert guest.name not in os.listdir(one.path / "commands")
+
+
+def test_a_command_whose_supervisor_dies_has_failed(mnt, guest):
+    job = command(mnt, guest)
+    assert "end is unknown" in job.failure("echo before; sleep 0.1; kill -KILL $PPID")
+    assert job.stdout == b"before\n"
+
+
+def cache_size(mnt):
+    descriptors = (f"/proc/{mnt.pid}/fd/{fd}" for fd in os.listdir(f"/proc/{mnt.pid}/fd"))
+    kept = [path for path in descriptors if "e2bfs-logs" in os.path.realpath(path)]
+    return sum(os.stat(path).st_size for path in kept)
+
+
+def test_output_past_log_cache_is_fetched_again(mount, guest):
+    mnt = mount("log_cache=1M")
+    job, expected = command(mnt, guest), numbers(1, 1500000)
+    with open(job / "stdout.follow", "rb") as stopped_reader:
+        job.start("seq 1500000").wait()
+        assert stopped_reader.read() == expected
+    with open(job / "stdout", "rb", buffering=0) as log:
+        for offset in random.Random(3).sample(range(len(expected)), 30):
+            assert os.pread(log.fileno(), 5000, offset) == expected[offset:][:5000]
+    assert 0 < cache_size(mnt) <= 1 << 20
+
+
+def test_a_huge_log_costs_only_what_is_read(link, mount, guest):
+    assert command(mount(), guest).run("echo start") == b"start\n"
+    guest.sh(f"cd {spool_of(guest)}; truncate -s 10G stdout; echo end >>stdout")
+    wire = link()
+    job = command(mount(url=wire.url), guest, make=False)
+    try:
+        assert (job / "stdout").stat().st_size == (10 << 30) + 4
+        with wire.measure() as moved, open(job / "stdout", "rb", buffering=0) as log:
+            assert os.pread(log.fileno(), 100, 10 << 30) == b"end\n"
+        assert moved.bytes_down < 1 << 20
+    finally:
+        shutil.rmtree(job.path)
+
+
+def test_a_command_that_fills_the_disk_fails_and_can_be_removed(mount, small_disk):
+    mnt = mount("log_cache=1M", server=small_disk(16 << 20))
+    job, next_job = (Job(mnt.path / "commands", name) for name in ("yes", "next"))
+    assert "disk is full" in job.failure("yes")
+    assert len(job.stdout) > 15 << 20 and cache_size(mnt) <= 1 << 20
+    shutil.rmtree(job.path)
+    assert next_job.run("echo room") == b"room\n"
+
+
+def test_200_commands_with_a_blocked_reader_each(mount, private_server):
+    server = private_server()
+    guest, mnt = server.guest(), mount(server=server)
+    guest.sh("mkfifo gate")
+    jobs = [command(mnt, guest, f"-{number}") for number in range(200)]
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        outputs = [pool.submit((job / "stdout.follow").read_bytes) for job in jobs]
+        for number, job in enumerate(jobs):
+            job.start(f"exec <>gate; echo {number}; read -rn 1")
+        wait_until(lambda: all(job.stdout for job in jobs), "all to start", 50, interval=0.2)
+        assert len(os.listdir(mnt.path / "commands")) == 200
+        assert os.listdir(mnt.at(guest)) == ["gate"]
+        assert not any(output.done() for output in outputs)
+        guest.sh("printf %200s >gate")
+        assert [int(output.result()) for output in outputs] == list(range(200))
