@@ -159,7 +159,7 @@ class Worker:
             (10, lambda: (read, self.old_path(isfile), pick([0, self.size()]), 4 * MIB)),
             (14, lambda: (look, self.old_path())),
             (6, lambda: (os.rename, self.old_path(), self.any_path())),
-            (12, lambda: (os.unlink, self.old_path())),
+            (8, lambda: (os.unlink, self.old_path(lambda p: p.is_symlink() or p.is_file()))),
             (2, lambda: (os.mkdir, self.any_path())),
             (4, lambda: (os.rmdir, self.old_path(os.path.isdir))),
             (1, lambda: (symlink, self.any_path(), pick(NAMES))),
