@@ -61,9 +61,10 @@ drain() {
 	done
 }
 
-# The record and the complaint are overwritten in place, which works on a full disk.
+# The record and the complaint are overwritten in place, which works on a full disk. Not with
+# 1<>, from which `declare -f` drops the 1.
 record() {
-	printf '%s %s\n' "$1" "${2:0:200}" 1<>record
+	printf '%s %s\n' "$1" "${2:0:200}" 3<>record >&3
 }
 
 # supervise INPUT_DIRECTORY: runs in the run's directory, with `alive` open as descriptor 9. The
