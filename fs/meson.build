@@ -17,12 +17,9 @@ layers_dep = declare_dependency(
 
 subdir('kernel')
 
-# The program waits for the engine.
-if import('fs').exists('engine/sandbox.c') and import('fs').exists('tree/files_tree.c')
 e2bfs = executable(
   'e2bfs',
   files('daemon.c', 'main.c', 'options.c') + kernel_sources,
   dependencies: [layers_dep, fuse],
   install: true,
 )
-endif

@@ -5,12 +5,17 @@ embed_script = generator(
 )
 
 layer_sources += embed_script.process(
+  'guest/batch.sh',
   'guest/command_control.sh',
   'guest/command_follow.sh',
   'guest/command_start.sh',
   'guest/command_state.sh',
   'guest/common.sh',
+  'guest/content.sh',
+  'guest/names.sh',
   'guest/probe.sh',
+  'guest/read.sh',
+  'guest/stat.sh',
 )
 
 layer_sources += files(
@@ -29,4 +34,5 @@ layer_sources += files(
   'sandbox_info.c',
   'script.c',
   'settings.c',
+  'status.c',
 )

@@ -73,6 +73,9 @@ static int on_event(struct subscription *subscription, json_object *event)
 		return stream->started(stream->context, (uint32_t)json_get_int(member, "pid", 0));
 	if ((member = json_get(event, "end", json_type_object)))
 		on_end(subscription, member);
+	/* A script may work for longer than any outage, and is then still getting somewhere. */
+	if (json_get(event, "keepalive", json_type_object))
+		retry_progress(subscription->retry);
 	return 0;
 }
 

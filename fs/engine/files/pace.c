@@ -1,0 +1,37 @@
+#include "pace.h"
+
+#include <sys/param.h>
+
+#define SMALLEST_REQUEST (16UL << 10)
+#define FIRST_REQUEST (256UL << 10)
+#define TARGET_SECONDS 1.0
+#define FASTEST_GROWTH 4
+
+static void set(struct pace *pace, size_t size)
+{
+	pace->size = MAX(MIN(size, LARGEST_REQUEST), SMALLEST_REQUEST) & ~(SMALLEST_REQUEST - 1);
+}
+
+void pace_init(struct pace *pace)
+{
+	pace->size = FIRST_REQUEST;
+}
+
+void pace_succeeded(struct pace *pace, size_t bytes, double seconds)
+{
+	size_t fitting =
+		(size_t)((double)bytes * MIN(TARGET_SECONDS / MAX(seconds, 1e-6), FASTEST_GROWTH));
+
+	/* A small request that was quick says nothing against large ones. */
+	if (fitting > pace->size || seconds > 2 * TARGET_SECONDS)
+		set(pace, fitting);
+}
+
+void pace_failed(struct pace *pace, size_t bytes)
+{
+	size_t size = pace->size;
+
+	/* Requests that fail together halve it once, and a small one's size was not the cause. */
+	if (bytes > size / 2)
+		set(pace, MIN(size, bytes) / 2);
+}

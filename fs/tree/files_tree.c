@@ -1,0 +1,353 @@
+#include <e2bfs/tree/files_tree.h>
+
+#include <limits.h>
+
+#include <e2bfs/base/list.h>
+#include <e2bfs/base/text.h>
+#include <e2bfs/engine/open_file.h>
+
+#include <e2bfs/tree/link_target.h>
+
+struct files_tree {
+	struct mount *mount;
+	struct sandbox *sandbox;
+	char *local_root;
+};
+
+struct file_handle {
+	struct handle handle;
+	struct files_tree *tree;
+	struct open_file *file;
+};
+
+static const struct item_ops node_ops;
+static const struct handle_ops file_ops;
+
+static struct item item_of(struct node *node)
+{
+	return (struct item){ .ops = &node_ops, .object = node };
+}
+
+/* Every operation starts here or at file_of(), and so counts as a use of the sandbox. */
+static struct files_tree *use_tree(struct item item)
+{
+	struct files_tree *tree = node_observer(item.object);
+
+	sandbox_touch(tree->sandbox);
+	return tree;
+}
+
+static struct open_file *file_of(struct handle *handle)
+{
+	struct file_handle *open = CONTAINER_OF(handle, struct file_handle, handle);
+
+	sandbox_touch(open->tree->sandbox);
+	return open->file;
+}
+
+/* The sandbox's user shows as the mounting user, and back. */
+static struct attributes shown(const struct files_tree *tree, struct attributes attributes)
+{
+	if (attributes.stat.st_uid == tree->sandbox->guest.uid)
+		attributes.stat.st_uid = tree->mount->uid;
+	if (attributes.stat.st_gid == tree->sandbox->guest.gid)
+		attributes.stat.st_gid = tree->mount->gid;
+	return attributes;
+}
+
+static struct owner guest_owner(const struct files_tree *tree, uid_t uid, gid_t gid)
+{
+	return (struct owner){
+		.uid = uid == tree->mount->uid ? tree->sandbox->guest.uid : uid,
+		.gid = gid == tree->mount->gid ? tree->sandbox->guest.gid : gid,
+	};
+}
+
+/* Only root can make files for others. */
+static struct owner creator(const struct files_tree *tree, const struct call *call)
+{
+	const struct guest *guest = &tree->sandbox->guest;
+
+	return guest->uid == 0 ? guest_owner(tree, call->uid, call->gid)
+			       : (struct owner){ guest->uid, guest->gid };
+}
+
+static int give_entry(const struct files_tree *tree, int result, const struct node_entry *found,
+		      struct entry *out)
+{
+	if (result == 0)
+		*out = (struct entry){ item_of(found->node), shown(tree, found->attributes) };
+	return result;
+}
+
+static struct handle *new_handle(struct files_tree *tree, const struct opened *opened)
+{
+	struct file_handle *open = NEW(struct file_handle);
+
+	*open = (struct file_handle){
+		.handle = { .ops = &file_ops,
+			    .direct = opened->direct,
+			    .keep_cache = opened->keep_cache },
+		.tree = tree,
+		.file = opened->file,
+	};
+	return &open->handle;
+}
+
+static void op_hold(struct item item)
+{
+	node_hold(item.object);
+}
+
+static void op_drop(struct item item)
+{
+	node_drop(item.object);
+}
+
+static int op_getattr(struct call *call, struct item item, struct attributes *out)
+{
+	const struct files_tree *tree = use_tree(item);
+
+	int r = node_getattr(call, item.object, out);
+	if (r == 0)
+		*out = shown(tree, *out);
+	return r;
+}
+
+static int op_setattr(struct call *call, struct item item, struct handle *handle,
+		      const struct attribute_change *change, struct attributes *out)
+{
+	const struct files_tree *tree = use_tree(item);
+	struct owner owner = guest_owner(tree, change->uid, change->gid);
+	struct attribute_change translated = *change;
+
+	translated.uid = owner.uid;
+	translated.gid = owner.gid;
+	int r = node_setattr(call, item.object, handle ? file_of(handle) : NULL, &translated, out);
+	if (r == 0)
+		*out = shown(tree, *out);
+	return r;
+}
+
+static int op_readlink(struct call *call, struct item item, struct buf *target)
+{
+	const struct files_tree *tree = use_tree(item);
+	AUTO_BUF raw = { 0 };
+	AUTO_BUF path = { 0 };
+
+	int r = node_readlink(call, item.object, &raw, &path);
+	if (r < 0)
+		return r;
+	if (tree->mount->options.raw_symlinks)
+		buf_puts(target, raw.data);
+	else
+		link_target_confine(target, tree->local_root, path.data, raw.data);
+	return target->length < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+static int op_open(struct call *call, struct item item, int flags, struct handle **out)
+{
+	struct files_tree *tree = use_tree(item);
+	struct opened opened;
+
+	int r = file_open(call, item.object, flags, &opened);
+	if (r == 0)
+		*out = new_handle(tree, &opened);
+	return r;
+}
+
+static int op_statfs(struct call *call, struct item item, struct statvfs *out)
+{
+	return node_statfs(call, item.object, out);
+}
+
+static int op_lookup(struct call *call, struct item directory, const char *name, struct entry *out)
+{
+	const struct files_tree *tree = use_tree(directory);
+	struct node_entry found;
+
+	return give_entry(tree, node_lookup(call, directory.object, name, &found), &found, out);
+}
+
+static int op_peek(struct item directory, const char *name, struct entry *out)
+{
+	const struct files_tree *tree = use_tree(directory);
+	struct node_entry found;
+
+	return give_entry(tree, node_peek(directory.object, name, &found), &found, out);
+}
+
+static void add_name(void *listing, const char *name, ino_t inode, mode_t type)
+{
+	listing_add(listing, name, inode, type);
+}
+
+static int op_list(struct call *call, struct item directory, struct listing *out)
+{
+	use_tree(directory);
+	return node_list(call, directory.object, add_name, out);
+}
+
+static int op_sync_directory(struct call *call, struct item directory)
+{
+	use_tree(directory);
+	return node_sync_directory(call, directory.object);
+}
+
+static int op_create(struct call *call, struct item directory, const char *name, mode_t mode,
+		     int flags, struct entry *out, struct handle **handle)
+{
+	struct files_tree *tree = use_tree(directory);
+	struct owner owner = creator(tree, call);
+	struct node_entry made;
+	struct opened opened;
+
+	int r = file_create(call, directory.object, name, mode, flags, &owner, &made, &opened);
+	if (r == 0)
+		*handle = new_handle(tree, &opened);
+	return give_entry(tree, r, &made, out);
+}
+
+static int op_make(struct call *call, struct item directory, const char *name,
+		   const struct new_node *what, struct entry *out)
+{
+	const struct files_tree *tree = use_tree(directory);
+	struct owner owner = creator(tree, call);
+	struct new_node translated = *what;
+	struct node_entry made;
+
+	if (S_ISLNK(what->mode) && !tree->mount->options.raw_symlinks)
+		translated.target = link_target_release(tree->local_root, what->target);
+	return give_entry(tree, node_make(call, directory.object, name, &translated, &owner, &made),
+			  &made, out);
+}
+
+static int op_unlink(struct call *call, struct item directory, const char *name)
+{
+	use_tree(directory);
+	return node_remove(call, directory.object, name, false);
+}
+
+static int op_rmdir(struct call *call, struct item directory, const char *name)
+{
+	use_tree(directory);
+	return node_remove(call, directory.object, name, true);
+}
+
+static int op_link(struct call *call, struct item directory, const char *name, struct item existing,
+		   struct entry *out)
+{
+	const struct files_tree *tree = use_tree(directory);
+	struct node_entry made;
+
+	return give_entry(tree, node_link(call, directory.object, name, existing.object, &made),
+			  &made, out);
+}
+
+static int op_rename(struct call *call, struct item directory, const char *name,
+		     struct item new_directory, const char *new_name, unsigned flags)
+{
+	use_tree(directory);
+	return node_rename(call, directory.object, name, new_directory.object, new_name, flags);
+}
+
+static const struct item_ops node_ops = {
+	.hold = op_hold,
+	.drop = op_drop,
+	.shared = true,
+	.getattr = op_getattr,
+	.setattr = op_setattr,
+	.readlink = op_readlink,
+	.open = op_open,
+	.statfs = op_statfs,
+	.lookup = op_lookup,
+	.peek = op_peek,
+	.list = op_list,
+	.sync_directory = op_sync_directory,
+	.create = op_create,
+	.make = op_make,
+	.unlink = op_unlink,
+	.rmdir = op_rmdir,
+	.link = op_link,
+	.rename = op_rename,
+};
+
+static ssize_t op_read(struct call *call, struct handle *handle, char *buffer, size_t size,
+		       off_t offset)
+{
+	return file_read(call, file_of(handle), buffer, size, offset);
+}
+
+static int op_write(struct call *call, struct handle *handle, const char *bytes, size_t size,
+		    off_t offset, bool append)
+{
+	return file_write(call, file_of(handle), bytes, size, offset, append);
+}
+
+static int op_flush(struct call *call, struct handle *handle)
+{
+	return file_flush(call, file_of(handle));
+}
+
+static int op_sync(struct call *call, struct handle *handle)
+{
+	return file_sync(call, file_of(handle));
+}
+
+static int op_allocate(struct call *call, struct handle *handle, int mode, off_t offset,
+		       off_t length)
+{
+	return file_allocate(call, file_of(handle), mode, offset, length);
+}
+
+static ssize_t op_copy(struct call *call, struct handle *from, off_t from_offset, struct handle *to,
+		       off_t to_offset, size_t length)
+{
+	return file_copy(call, file_of(from), from_offset, file_of(to), to_offset, length);
+}
+
+static void op_release(struct call *call, struct handle *handle)
+{
+	file_release(file_of(handle));
+	free(CONTAINER_OF(handle, struct file_handle, handle));
+}
+
+static const struct handle_ops file_ops = {
+	.read = op_read,
+	.write = op_write,
+	.flush = op_flush,
+	.sync = op_sync,
+	.allocate = op_allocate,
+	.copy = op_copy,
+	.release = op_release,
+};
+
+static void on_change(void *context, struct node *node)
+{
+	const struct files_tree *tree = context;
+
+	mount_expire(tree->mount, item_of(node));
+}
+
+struct files_tree *files_tree_new(struct mount *mount, struct sandbox *sandbox, const char *place)
+{
+	struct files_tree *tree = NEW(struct files_tree);
+
+	*tree = (struct files_tree){ mount, sandbox, xasprintf("%s/%s", mount->mountpoint, place) };
+	files_observe(sandbox->files, on_change, tree);
+	return tree;
+}
+
+void files_tree_free(struct files_tree *tree)
+{
+	if (!tree)
+		return;
+	files_observe(tree->sandbox->files, NULL, NULL);
+	free(tree->local_root);
+	free(tree);
+}
+
+struct item files_tree_root(struct files_tree *tree)
+{
+	return item_of(files_root(tree->sandbox->files));
+}
