@@ -2,6 +2,7 @@ layer_sources += files(
   'build.c',
   'context.c',
   'dockerfile.c',
+  'dockerfile_copy.c',
   'file_list.c',
   'gzip.c',
   'heredoc.c',

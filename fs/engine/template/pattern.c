@@ -14,7 +14,7 @@ char *path_clean(const char *path)
 		bool up = end - at == 2 && starts_with(at, "..");
 
 		if (up && clean.length > climbed) {
-			const char *slash = strrchr(clean.data, '/');
+			const char *slash = memrchr(clean.data, '/', clean.length);
 			buf_truncate(&clean, slash ? slash - clean.data : 0);
 		} else if (end - at > (*at == '.') && !(up && *path == '/')) {
 			buf_puts(&clean, clean.length > 0 ? "/" : "");
