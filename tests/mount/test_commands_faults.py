@@ -5,6 +5,7 @@ import random
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from harness import wait_until
@@ -161,7 +162,8 @@ def test_200_commands_with_a_blocked_reader_each(mount, private_server):
     guest, mnt = server.guest(), mount(server=server)
     guest.sh("mkfifo gate")
     jobs = [command(mnt, guest, f"-{number}") for number in range(200)]
-    with ThreadPoolExecutor(len(jobs)) as pool:
+    with ThreadPoolExecutor(len(jobs)) as pool, ExitStack() as on_failure:
+        on_failure.callback(mnt.kill)
         outputs = [pool.submit((job / "stdout.follow").read_bytes) for job in jobs]
         for number, job in enumerate(jobs):
             job.start(f"exec <>gate; echo {number}; read -rn 1")
@@ -171,3 +173,4 @@ def test_200_commands_with_a_blocked_reader_each(mount, private_server):
         assert not any(output.done() for output in outputs)
         guest.sh("printf %200s >gate")
         assert [int(output.result()) for output in outputs] == list(range(200))
+        on_failure.pop_all()
