@@ -133,7 +133,7 @@ def test_the_shell_is_an_ordinary_login_shell(mnt, guest):
 
 
 def test_env_files_as_people_save_them(job):
-    env = "\ufeff# a note\r\nexport A = 'it is $HOME'\r\n\r\nB=\"two\\nlines\" # why\r\nPATH=/x:/bin"
+    env = "\ufeff# note\r\nexport A = 'it is $HOME'\r\n\r\nB=\"two\\nlines\" # why\r\nPATH=/x:/bin"
     assert job.run('printf "%s|" "$A" "$B" "$PATH"', env=env) == b"it is $HOME|two\nlines|/x:/bin|"
 
 

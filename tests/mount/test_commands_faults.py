@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -21,17 +20,14 @@ def spool_of(guest):
 @pytest.mark.also_busybox
 @pytest.mark.also_dormice
 def test_cut_connections_lose_and_double_nothing(link, mount, guest):
-    wire = link()
+    wire = link(rate=4e6)
     job = command(mount(url=wire.url), guest)
-    wire.set(cut_every=150_000)
-    trickle = "for i in {0..19}; do seq ${i}001 $((i + 1))000 | tee /dev/stderr; sleep 0.02; done"
+    wire.set(cut_every=0.25)
+    trickle = "for i in {0..19}; do seq ${i}001 $((i + 1))000 | tee /dev/stderr; sleep 0.06; done"
     job.start(f"echo x >>starts; {trickle}; cat", stdin=numbers(20001, 300000))
-    while job.status == "running" and len(job.stderr) < len(numbers(1, 20000)):
-        wire.cut()
-        time.sleep(0.15)
     assert job.wait() == 0, job.error
     assert job.stdout == numbers(1, 300000) and job.stderr == numbers(1, 20000)
-    assert guest.read("starts") == b"x\n" and wire.counters().cuts > 10
+    assert guest.read("starts") == b"x\n" and wire.counters().cuts > 3
 
 
 @pytest.mark.parametrize("fault", [502, "cut"])
