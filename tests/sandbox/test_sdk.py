@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Guest, run
+from harness import run
 from harness.support import require_sdk
 
 
@@ -16,9 +16,13 @@ def sdk(sandbox, environment):
 
 
 def test_files_and_commands(sdk, sandbox, mount):
-    Guest(sandbox).write("sdk/given", "for the SDK")
+    shared = mount("cache_timeout=0", server=sandbox, writeback=False).path / "home/sdk"
+    shared.mkdir()
+    (shared / "given").write_text("for the SDK")
     sdk("sdk-files.mjs")
-    assert Guest(sandbox).read("sdk/left/made") == b"by a command\n"
+    left = {path.name: path.read_text() for path in (shared / "left").iterdir()}
+    assert left == {"a b+ü.txt": "from the SDK", "made": "by a command\n"}
+    assert (shared / "noise").read_bytes() == (sandbox.home / "sdk/noise").read_bytes()
 
 
 def test_cells(sdk):
