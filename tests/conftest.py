@@ -12,6 +12,7 @@ the place of the shared e2bfs-sandbox.
 import itertools
 import math
 import os
+import subprocess
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -35,6 +36,13 @@ def pytest_addoption(parser):
     group.addoption("--writeback", action="store_true", help="mount with -o writeback")
     group.addoption("--tools", choices=["busybox"], help="give the sandbox only these tools")
     group.addoption("--dialect", choices=["dormice"], help="have the sandbox act as this server")
+
+
+def pytest_configure():
+    mounts.isolate_mounts()
+    # vfork() keeps Python's lock while the child enters a directory. If that is on a mount whose
+    # server is a thread of this process, neither can go on.
+    subprocess._USE_VFORK = False
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A running e2bfs, and the means to be rid of it whatever state it is in."""
 
+import ctypes
 import json
 import os
 import re
@@ -19,6 +20,8 @@ from .support import (
     run,
     wait_until,
 )
+
+CLONE_NEWNS = 0x20000
 
 # A process in a FUSE call that e2bfs has taken ignores even SIGKILL, so only the end of the
 # connection frees it. The watchdog is a process, not a thread, because a fault on a mapped file
@@ -45,10 +48,24 @@ def require_fuse():
     require_program("fusermount3")
 
 
+def isolate_mounts():
+    """Gives this process a mount namespace of its own, if it may have one.
+
+    A namespace starts with a copy of every mount, and e2bfs runs until the last copy is gone. So a
+    test that makes one would otherwise keep the mounts of other workers alive.
+    """
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:
+        run("mount", "--make-rslave", "/")
+        run("umount", "--all", "--lazy", "--no-canonicalize", "--types", "fuse.e2bfs", check=False)
+
+
 def detach(path):
     """Takes a mount away even if it is busy or its program is dead."""
     if is_mounted(path):
         run("fusermount3", "-uz", path, check=False)
+        with suppress(OSError):  # This ends the mount's copies in other namespaces too.
+            os.rmdir(path)
+            os.mkdir(path)
 
 
 class Mount:
