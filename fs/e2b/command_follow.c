@@ -5,7 +5,7 @@
 
 /* A follower ends by itself after this long, which bounds what a crash of e2bfs leaves running. */
 #define LIFETIME_SECONDS 20
-#define KEEPALIVE_SECONDS 2
+#define KEEPALIVE_SECONDS 3
 #define FAREWELL_SECONDS 2.0
 
 /* A stream carries a tenth of what a GET does. It is left when there is this much to catch up with,

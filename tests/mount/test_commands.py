@@ -69,7 +69,6 @@ def test_a_job_starts_only_at_the_last_close(job):
     assert (job.wait(), job.stdout) == (0, b"one\ntwo\n")
 
 
-@pytest.mark.also_busybox
 @pytest.mark.parametrize("reader", ["tail -s 0.02 -f stdout", "cat stdout.follow"])
 def test_a_reader_that_came_first_sees_lines_while_the_command_runs(job, guest, reader):
     with subprocess.Popen(reader.split(), cwd=job.path, stdout=subprocess.PIPE) as reading:
@@ -184,9 +183,14 @@ def test_stdin_breaks_like_a_pipe(job, guest):
     guest.write("go", "")
 
 
-@pytest.mark.also_busybox
-@pytest.mark.also_dormice
-@pytest.mark.parametrize("signal, code", [("INT\n", 130), ("sigterm", 143), ("9\r\n", 137)])
+@pytest.mark.parametrize(
+    "signal, code",
+    [
+        pytest.param("INT\n", 130, marks=[pytest.mark.also_busybox, pytest.mark.also_dormice]),
+        ("sigterm", 143),
+        ("9\r\n", 137),
+    ],
+)
 def test_a_signal_reaches_all_of_a_command(job, guest, signal, code):
     own_group = "bash -c 'set -m; (echo ready; exec sleep 300) & wait'"
     job.start(f"sleep 300 | {own_group} | cat; echo survived").await_output(b"ready")

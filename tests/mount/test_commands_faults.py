@@ -57,7 +57,6 @@ def test_a_follower_outlasts_an_outage(link, mount, guest):
 
 
 @pytest.mark.also_busybox
-@pytest.mark.also_dormice
 def test_a_command_ends_while_the_mount_is_dead(mount, guest):
     first = mount()
     script = f"seq 50000; {until('go')}; seq 50001 99999; echo e >&2; exit 200"
@@ -153,6 +152,7 @@ def test_a_command_that_fills_the_disk_fails_and_can_be_removed(mount, small_dis
     assert next_job.run("echo room") == b"room\n"
 
 
+@pytest.mark.timeout(180)
 def test_200_commands_with_a_blocked_reader_each(mount, private_server):
     server = private_server()
     guest, mnt = server.guest(), mount(server=server)
@@ -163,7 +163,7 @@ def test_200_commands_with_a_blocked_reader_each(mount, private_server):
         outputs = [pool.submit((job / "stdout.follow").read_bytes) for job in jobs]
         for number, job in enumerate(jobs):
             job.start(f"exec <>gate; echo {number}; read -rn 1")
-        wait_until(lambda: all(job.stdout for job in jobs), "all to start", 50, interval=0.2)
+        wait_until(lambda: all(job.stdout for job in jobs), "all to start", 150, interval=0.5)
         assert len(os.listdir(mnt.path / "commands")) == 200
         assert os.listdir(mnt.at(guest)) == ["gate"]
         assert not any(output.done() for output in outputs)

@@ -34,14 +34,14 @@ stop_copying() {
 # its reader has gone. If it has seen the run to its end, it may say so by exiting with 64 + the
 # exit code. Any other ending means: ask again.
 follow_command() {
-	local gate out err size
+	local gate out err
 	cd "$1/runs" 2>/dev/null || cd / || return
 	describe '' "$2"
 	printf '\0' >&2
 	exec 4>&2 2>/dev/null
 
-	cd "$2" && size=$(stat -c %s stdout stderr) || return 0
-	((${size/$'\n'/+} - $3 - $4 <= $7)) || return 0
+	cd "$2" || return 0
+	((${sizes[$2/stdout]-0} - $3 + ${sizes[$2/stderr]-0} - $4 <= $7)) || return 0
 	if [[ $state != running ]]; then
 		tail -c "+$(($3 + 1))" stdout
 		tail -c "+$(($4 + 1))" stderr >&4

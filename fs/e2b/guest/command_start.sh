@@ -29,23 +29,23 @@ print_setup() {
 	done
 }
 
-# Undoes common.sh.
-restore_environment() {
+# Prints a function that undoes common.sh.
+print_restore_environment() {
 	local variable
-	unset LC_ALL
-	umask 022
+	echo 'restore_environment() { umask 022; unset LC_ALL'
 	while IFS= read -rd '' variable; do
 		case $variable in
-		LC_ALL=* | TAR_OPTIONS=* | CDPATH=*) export "${variable?}" ;;
+		LC_ALL=* | TAR_OPTIONS=* | CDPATH=*) printf 'export %q\n' "$variable" ;;
 		esac
-	done <"$1"
+	done 2>/dev/null <"/proc/$$/environ"
+	echo '}'
 }
 
 run_command() {
 	local -a reset
 	echo "$BASHPID" >session || exit
 	env --default-signal true 2>/dev/null && reset=(env --default-signal)
-	restore_environment environment
+	restore_environment
 	# shellcheck disable=SC2016
 	exec setsid "${reset[@]}" bash -l -c '. "$1"; set --; eval "$e2bfs_cmd"' bash "$PWD/setup"
 }
@@ -96,13 +96,13 @@ supervise() {
 	read -r problem <complaint
 	record "$code" "$problem"
 	exec 9>&-
-	rm -rf setup environment ${1:+"$1"}
+	rm -rf setup ${1:+"$1"}
 }
 
 # The supervisor gets a file of its own, so that `pkill -f` finds none of these words in its name.
 write_supervisor() {
-	declare -f feed print_setup restore_environment run_command drain record supervise &&
-		printf 'supervise %q\n' "$1"
+	declare -f feed print_setup run_command drain record supervise &&
+		print_restore_environment && printf 'supervise %q\n' "$1"
 }
 
 # Does no harm if another attempt is ahead.
@@ -119,7 +119,6 @@ launch() {
 		mkdir -p "$3" && mkfifo "$3/bell" || return
 	fi
 	write_supervisor "$3" >"$2/supervisor" || return
-	cat "/proc/$$/environ" 2>/dev/null >"$2/environment"
 	(release_name "$1") && ln -sT "../runs/$2" "../commands/$1" || return
 	(
 		cd "$2" || exit

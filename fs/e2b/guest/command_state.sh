@@ -30,11 +30,11 @@ read_state() {
 	state=${code:-$state}
 }
 
-# describe NAME RUN_DIRECTORY...: prints seven fields for each pair. The sizes are taken last, so
-# that those of an ended run are whole.
+# describe NAME RUN_DIRECTORY...: prints seven fields for each pair, and fills `sizes`. Those are
+# taken last, so that the sizes of an ended run are whole.
+declare -A sizes
 describe() {
 	local -a rows logs
-	local -A sizes
 	local log i
 	while (($#)); do
 		read_state "$2"
