@@ -150,9 +150,10 @@ publish() {
 # unpack DIRECTORY: the payload is a tar, which brings modes and times.
 unpack() {
 	((gnu)) || umask 0
+	# Not -C, in which GNU tar takes a backslash for an escape.
 	{
 		((start == 0)) || dd bs=1 skip="$start" count=0 status=none
-		tar -xpof - -C "$1/"
+		cd "$1/" && tar -xpof -
 	} <"$payload"
 }
 

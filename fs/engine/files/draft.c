@@ -265,9 +265,11 @@ int draft_await_sandbox(struct call *call, struct draft *draft)
 	return r ?: draft_result(call, draft);
 }
 
-/* A stage is made in the sandbox by the first record that needs it. */
-static void make_stage(struct draft *draft, struct node *stage)
+void draft_make_stage(struct draft *draft, struct node *stage)
 {
+	if (!stage->unborn)
+		return;
+
 	struct files *files = stage->files;
 	struct change *change = change_new("write", node_path(draft->node));
 	AUTO_FREE char *path = node_path(stage);
@@ -287,8 +289,8 @@ struct change *draft_change(struct draft *draft, struct node *file, const char *
 	/* An append goes to whichever file has the name by then, as after a log's rotation. */
 	uint64_t inode = streq(function, "append") ? 0 : file->status.inode;
 
-	if (file != node && file->unborn)
-		make_stage(draft, file);
+	if (file != node)
+		draft_make_stage(draft, file);
 
 	struct change *change =
 		file == node ? change_of(verb, node) : change_new(verb, node_path(node));

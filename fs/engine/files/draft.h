@@ -80,6 +80,9 @@ int draft_settle(struct call *call, struct draft *draft, struct node **file);
 struct change *draft_change(struct draft *draft, struct node *file, const char *verb,
 			    const char *function);
 
+/* A stage is made in the sandbox just before the first record that needs it. */
+void draft_make_stage(struct draft *draft, struct node *stage);
+
 /* Tells a caller of the draft's failure, if any. */
 int draft_result(struct call *call, struct draft *draft);
 void draft_fail(struct draft *draft, int error, const char *sentence);

@@ -70,6 +70,7 @@ int file_allocate(struct call *call, struct open_file *file, int mode, off_t off
 		return -EOPNOTSUPP;
 
 	LOCKED(&node->files->lock);
+	file->authored = true;
 	int r = queue_admit(call, node->files) ?: draft_settle(call, file->draft, &target);
 	if (r < 0)
 		return r;
@@ -113,6 +114,7 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	off_t count = MIN((off_t)MIN(length, LONGEST_COPY), from->node->status.size - from_offset);
 	if (r < 0 || count <= 0)
 		return r;
+	to->authored = true;
 	if (to->draft->just_created)
 		draft_replace(to->draft, INSTALL_KEEP);
 	r = draft_settle(call, to->draft, &target);
@@ -139,8 +141,10 @@ static int resize(struct call *call, struct node *node, struct open_file *file, 
 {
 	if (!S_ISREG(node->status.mode))
 		return node->directory ? -EISDIR : -EINVAL;
-	if (file && file->draft)
+	if (file && file->draft) {
+		file->authored = true;
 		return draft_resize(call, file->draft, size, !file->appends);
+	}
 	if (!node_permits(node, W_OK))
 		return -EACCES;
 

@@ -17,6 +17,8 @@
  */
 #define ABANDONED_AFTER (7L * 24 * 3600)
 #define MOUNT_LIST_LIMIT MIB
+#define MOST_SWEEPS 1024
+#define PATIENCE 3.0 /* Seconds for which sweeping may hold up a mount. */
 #define START_TIME_FIELD 22
 
 extern const char guest_read_sh[];
@@ -117,27 +119,29 @@ void hidden_discard(struct node *hidden)
 void sweep_if_abandoned(struct node *directory, const char *name, time_t changed)
 {
 	struct files *files = directory->files;
+	const char *id = name + strlen(PREFIX);
 
-	if (!is_dead(name + strlen(PREFIX), changed) || files->queue.length > KIB)
+	/* One of ours is astray if its directory was moved in the sandbox. */
+	bool abandoned = starts_with(id, files->mount_id)
+				 ? !node_child(directory, name) && files->queue.length == 0
+				 : is_dead(id, changed);
+	if (!abandoned || files->queue.length > MOST_SWEEPS)
 		return;
 
 	AUTO_FREE char *path = node_child_path(directory, name);
 	queue_submit(files, housekeeping("remove_hidden", path));
 }
 
-static void sweep_dead_mounts(void *context)
+static void sweep_dead_mounts(struct call *call, struct files *files)
 {
-	struct files *files = context;
-	struct call call = { .stop = &files->stopping };
 	AUTO_BUF script = { 0 };
 	AUTO_BUF output = { 0 };
 
 	script_begin(&script, guest_read_sh);
 	script_call(&script, "list_mounts", files->guest->control, NULL);
-	if (script_run(&call, files->envd, &script, &output, MOUNT_LIST_LIMIT) < 0 || !output.data)
+	if (files_ask(call, files, &script, &output, MOUNT_LIST_LIMIT) < 0)
 		return;
 
-	LOCKED(&files->lock);
 	for (char *rest = output.data, *line; (line = strsep(&rest, "\n"));) {
 		char *id;
 		time_t used = strtoll(line, &id, 10);
@@ -148,11 +152,24 @@ static void sweep_dead_mounts(void *context)
 	}
 }
 
+struct chore {
+	struct call call;
+	double deadline;
+};
+
+static bool is_overdue(struct call *call)
+{
+	return monotonic_now() > CONTAINER_OF(call, struct chore, call)->deadline;
+}
+
 void sweep_at_start(struct files *files)
 {
+	struct chore chore = { { .abandoned = is_overdue }, monotonic_now() + PATIENCE };
+
 	/* The first batch writes the receipt, which may not fit once the disk has filled up. */
 	queue_hurry(files, queue_submit(files, housekeeping(":", files->parts_directory)));
-	workers_run(files->workers, sweep_dead_mounts, files);
+	sweep_dead_mounts(&chore.call, files);
+	queue_await(&chore.call, files, files->queue.submitted);
 }
 
 uint64_t sweep_at_end(struct files *files)

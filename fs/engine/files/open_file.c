@@ -34,6 +34,7 @@ static struct opened open_node(struct node *node, int flags, bool with_draft)
 	file->appends = (flags & O_APPEND) && writes(flags);
 	file->direct = !reads(flags) || file->appends || node_is_unsized(node) ||
 		       (node->rewrites && node_has_outdated_reader(node));
+	file->authored = flags & (O_CREAT | O_TRUNC);
 	file->node = node_ref(node);
 	if (reads(flags))
 		file->reader = reader_new(node, keep_cache && node->was_read && !file->direct);
@@ -104,7 +105,7 @@ int file_open(struct call *call, struct node *node, int flags, struct opened *ou
 	if (r < 0)
 		return r;
 
-	*out = open_node(node, flags, writes(flags));
+	*out = open_node(node, flags & ~O_CREAT, writes(flags));
 	struct draft *draft = out->file->draft;
 	if (draft)
 		draft->deferred = call->deferred;
@@ -144,7 +145,7 @@ int file_create(struct call *call, struct node *directory, const char *name, mod
 
 	struct node *node = node_add_new(directory, name, S_IFREG | (mode & ALLPERMS), owner);
 	struct attribute_change attributes = new_attributes(node);
-	*out = open_node(node, flags, true);
+	*out = open_node(node, flags | O_CREAT, true);
 
 	struct draft *draft = out->file->draft;
 	draft->deferred = call->deferred;
@@ -178,10 +179,9 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 		return -EBADF;
 
 	int r = draft_write(call, file->draft, bytes, size, offset, append);
-	if (file->direct) {
-		LOCKED(&file->node->files->lock);
-		file->node->pages_valid = false;
-	}
+	LOCKED(&file->node->files->lock);
+	file->authored = true;
+	file->node->pages_valid &= !file->direct;
 	return r;
 }
 
@@ -206,6 +206,8 @@ int file_flush(struct call *call, struct open_file *file)
 		return 0;
 
 	LOCKED(&file->node->files->lock);
+	if (!file->authored)
+		return 0;
 	draft->deferred = call->deferred;
 	draft_close(draft, false);
 	int r = call->deferred ? draft_await_queue(call, draft) : draft_await_sandbox(call, draft);
@@ -223,7 +225,7 @@ int file_sync(struct call *call, struct open_file *file)
 	int r = 0;
 
 	if (draft) {
-		draft_close(draft, draft == file->draft);
+		draft_close(draft, file->authored);
 		r = draft_await_queue(call, draft);
 	}
 	r = r ?: node->hidden ? 0 : sync_node(call, node);

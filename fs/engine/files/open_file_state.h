@@ -10,6 +10,8 @@ struct open_file {
 	struct reader *reader; /* NULL unless it is open for reading. */
 	struct draft *draft;   /* Held. NULL unless it is open for writing, or was created. */
 	bool appends, direct;
+	/* It has had a hand in the content. Closing any other must not publish half a file. */
+	bool authored;
 };
 
 /* Truncates or extends the file. `replace` allows emptying it to begin a replacement. */

@@ -82,6 +82,7 @@ static struct change *publication_change(struct part *part)
 	change->put = part->installation;
 	if (part->stage) {
 		AUTO_FREE char *stage = node_path(part->stage);
+		draft_make_stage(part->draft, part->stage);
 		buf_printf(&change->step, "publish %jd ", (intmax_t)part->size);
 		buf_add_shell_word(&change->step, stage);
 		buf_putc(&change->step, ' ');
