@@ -51,11 +51,14 @@ void buf_putc(struct buf *buf, char byte)
 void buf_printf(struct buf *buf, const char *format, ...)
 {
 	va_list arguments;
+	char *text;
 
 	va_start(arguments, format);
-	AUTO_FREE char *text = xvasprintf(format, arguments);
+	int length = vasprintf(&text, format, arguments);
 	va_end(arguments);
-	buf_puts(buf, text);
+	/* By length, since %c may have put a NUL in it. */
+	buf_add(buf, must_have(length < 0 ? NULL : text), (size_t)length);
+	free(text);
 }
 
 void buf_consume(struct buf *buf, size_t length)
