@@ -7,7 +7,13 @@ fuzzers = [
   'dockerfile',
   'dockerignore',
   'env_file',
+  'envd_reply',
+  'link_target',
+  'status',
 ]
+
+# Functions that a target replaces with its own.
+replaced = {'envd_reply': ['-Wl,--wrap=retry_perform,--wrap=retry_again']}
 
 foreach name : fuzzers
   dictionary = meson.current_source_dir() / name + '.dict'
@@ -17,7 +23,7 @@ foreach name : fuzzers
       'fuzz_' + name,
       'fuzz_@0@.c'.format(name),
       dependencies: layers_dep,
-      link_args: '-fsanitize=fuzzer',
+      link_args: ['-fsanitize=fuzzer'] + replaced.get(name, []),
     ),
     args: ['-seed=1', '-runs=20000', '-max_len=512', '-timeout=20']
     + (import('fs').exists(dictionary) ? ['-dict=' + dictionary] : []),

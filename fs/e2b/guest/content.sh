@@ -143,7 +143,7 @@ publish() {
 	if [[ -f $2 && $(stat -c %s "$2") == "$1" ]]; then
 		install "${@:2}"
 	else
-		((redo)) && [[ $(stat -c '%s %Y' "$3") == "$1 ${8%.*}" ]] || stale "the upload of $3"
+		[[ $redo == 1 && $(stat -c '%s %Y' "$3") == "$1 ${8%.*}" ]] || stale "the upload of $3"
 	fi
 }
 
