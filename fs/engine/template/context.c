@@ -119,14 +119,15 @@ static int explain(struct call *call, int error, const char *path)
 {
 	switch (error) {
 	case -EXDEV:
-		return fail(call, error, "%s leads out of the context: put a copy there instead",
-			    path);
-	case -EDEADLK:
 		return fail(call, error,
-			    "%s is inside the mount: use a path outside it, or copy the files in",
-			    path);
+			    "%.300s leads out of the context: put a copy there instead", path);
+	case -EDEADLK:
+		return fail(
+			call, error,
+			"%.300s is inside the mount: use a path outside it, or copy the files in",
+			path);
 	default:
-		return fail(call, error, "cannot read %s (%s)", path, strerror(-error));
+		return fail(call, error, "cannot read %.300s (%s)", path, strerror(-error));
 	}
 }
 

@@ -51,7 +51,7 @@ void file_list_free(struct file_list *list)
 
 static int cannot_read(struct walk *walk, int error)
 {
-	return fail(walk->call, -error, "cannot read %s (%s)", buf_text(&walk->path),
+	return fail(walk->call, -error, "cannot read %.300s (%s)", buf_text(&walk->path),
 		    strerror(error));
 }
 

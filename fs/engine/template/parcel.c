@@ -105,10 +105,11 @@ static void hash_description(EVP_MD_CTX *hash, const struct listed_file *file)
 
 static int changed(struct packer *packer, const char *what)
 {
-	return fail(packer->call, -ESTALE,
-		    "%s changed while it was packed, so nothing was stored: build again once it "
-		    "is at rest, or add it to .dockerignore",
-		    what);
+	return fail(
+		packer->call, -ESTALE,
+		"%.300s changed while it was packed, so nothing was stored: build again once it "
+		"is at rest, or add it to .dockerignore",
+		what);
 }
 
 static int tar_failed(struct packer *packer)
@@ -172,7 +173,7 @@ static int pack_content(struct packer *packer, struct listed_file *file)
 	ssize_t got = pread_all(packer->fd, packer->content, MIN(left + 1, READ_SIZE),
 				(off_t)packer->offset);
 	if (got < 0)
-		return fail(packer->call, (int)got, "cannot read %s (%s)", file->path,
+		return fail(packer->call, (int)got, "cannot read %.300s (%s)", file->path,
 			    strerror((int)-got));
 	if ((size_t)got != length)
 		return changed(packer, file->path);
