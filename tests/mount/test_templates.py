@@ -106,7 +106,7 @@ def test_no_link_in_a_copied_context_leads_outside(job, app, builder, link):
 
     assert build(job) == 125 and "leads out of the context" in read(job, "error")
     assert build(job, b"dockerfile=../../../../x") == 125 and "leads out" in read(job, "error")
-    assert not builder.cloud.requests
+    assert not builder.builds
 
 
 def test_a_directory_that_turns_into_a_link_is_not_followed(job, app, environment):
@@ -151,7 +151,7 @@ def test_bad_input_fails_the_job_before_any_request(job, app, builder, tmp_path)
     assert "line 2: unknown key 'cores'" in error(app, b"cpus=1\ncores=2")
     assert "inside the mount" in error(app, b"dockerfile=" + bytes(job / "status"))
     assert "README:1: 'read' is not an instruction" in error(app, b"dockerfile=README")
-    assert not builder.cloud.requests
+    assert not builder.builds
     with fails_with(errno.EINVAL):
         job.with_name("My App").mkdir()
 
@@ -162,7 +162,7 @@ def test_the_log_is_live_and_the_context_is_held_still(job, app, builder):
     run("cp", "-r", app, job / "context")
     with subprocess.Popen(["cat", job / "log.follow"], stdout=subprocess.PIPE, text=True) as cat:
         try:
-            (job / "build").touch()
+            run("touch", job / "build")
             builder.log.append({"level": "warn", "message": "later"})
             assert "warning: later\n" in iter(cat.stdout.readline, "")
             assert read(job, "status") == "running"
