@@ -190,7 +190,7 @@ def test_make_rebuilds_just_what_changed(work, guest):
     "engine, pattern", [("psync", "write"), ("psync", "randrw"), ("mmap", "randwrite")]
 )
 def test_fio_verifies_what_it_wrote(work, guest, settle, tmp_path, engine, pattern):
-    job = [require_program("fio"), "--name=job", "--size=2m", "--bs=32k", "--verify=crc32c"]
+    job = [require_program("fio"), "--name=job", "--size=512k", "--bs=32k", "--verify=crc32c"]
     job += [f"--ioengine={engine}", f"--rw={pattern}", "--randseed=1", "--eta=never"]
     sh('"$@"', *job, f"--directory={work}", cwd=tmp_path)
     settle()

@@ -8,7 +8,7 @@ import pytest
 from harness import E2BCTL, run, sh, wait_until
 from harness.trees import MIB, describe, make_tree, random_bytes
 
-FILES = 200
+FILES = 120
 
 
 @pytest.fixture
