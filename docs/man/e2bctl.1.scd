@@ -29,11 +29,13 @@ directory that matches the working directory, or else in the home. It passes
 standard input, both outputs, Ctrl-C and the exit code.
 
 *-d*, *--detach* _NAME_
-	Start the command as the job _commands/NAME_, and leave it running.
+	Start the command as the job _commands/NAME_, print its path, and leave it
+	running.
 
 ## code [OPTION...] [FILE]
 
-Runs _FILE_, or standard input, as a cell of the sandbox's code interpreter.
+Runs _FILE_, or standard input, as a cell of the sandbox's code interpreter. Results
+that are text are printed; others stay in the job, and their paths are printed.
 
 *-l*, *--language* _NAME_
 	The cell's language. Default: that of an extension such as _.js_, else Python.

@@ -7,6 +7,7 @@
 #include <e2bfs/base/thread.h>
 
 #define RECENT_ERRORS 32
+#define RECENT_SECONDS 10
 #define LONGEST_MESSAGE 8192
 
 static struct {
@@ -87,6 +88,20 @@ void log_message(int priority, const char *format, ...)
 		syslog(priority, "%s", buf_text(&message));
 	else
 		write_line(priority, buf_text(&message));
+}
+
+bool log_has_recent_error(const char *message)
+{
+	AUTO_BUF printable = { 0 };
+	time_t since = time(NULL) - RECENT_SECONDS;
+
+	buf_add_printable(&printable, message, strlen(message));
+	LOCKED(&state.lock);
+	for (size_t i = 0; i < RECENT_ERRORS && i < state.error_count; i++)
+		if (state.errors[i].when > since &&
+		    streq(state.errors[i].message, buf_text(&printable)))
+			return true;
+	return false;
 }
 
 void log_each_recent_error(void (*visit)(void *context, time_t when, const char *message),

@@ -22,6 +22,7 @@ struct open_file {
 	/* The opener's, for the requests that the kernel makes on nobody's behalf. */
 	bool deferred;
 	atomic_bool was_abandoned;
+	atomic_bool flushed; /* Since the last write. */
 };
 
 static struct open_file *file_of(const struct fuse_file_info *info)
@@ -65,18 +66,18 @@ static void release_file(struct kernel *kernel, struct call *call, struct open_f
 }
 
 /* For a file that the kernel will never release. */
-static void release_orphan(struct kernel *kernel, struct open_file *file)
+static void release_orphan(struct kernel *kernel, struct open_file *file, bool closed)
 {
 	struct mount *mount = kernel->mount;
-	struct call call = { .cancelled = true, .uid = mount->uid, .gid = mount->gid };
+	struct call call = { .cancelled = !closed, .uid = mount->uid, .gid = mount->gid };
 
 	release_file(kernel, &call, file);
 }
 
-void release_all_files(struct kernel *kernel)
+void release_all_files(struct kernel *kernel, bool unmounted)
 {
 	LIST_EACH(file, &kernel->open_files, struct open_file, link)
-		release_orphan(kernel, file);
+		release_orphan(kernel, file, unmounted && file->flushed);
 }
 
 static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
@@ -95,7 +96,7 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 	struct open_file *file = register_file(&request, handle, info);
 	if (fuse_reply_open(req, info) < 0)
-		release_orphan(request.kernel, file);
+		release_orphan(request.kernel, file, false);
 }
 
 static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
@@ -119,7 +120,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 	struct open_file *file = register_file(&request, handle, info);
 	struct fuse_entry_param reply = inodes_remember(inodes, &entry, request.epoch);
 	if (fuse_reply_create(req, &reply, info) < 0) {
-		release_orphan(request.kernel, file);
+		release_orphan(request.kernel, file, false);
 		inodes_forget(inodes, reply.ino, 1);
 	}
 }
@@ -137,6 +138,7 @@ static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 
 static void reply_written(struct request *request, struct open_file *file, ssize_t result)
 {
+	file->flushed = false;
 	if (result == -EINTR)
 		file->was_abandoned = true;
 	if (result < 0)
@@ -197,6 +199,7 @@ static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 	REQUEST(request, req);
 	struct open_file *file = file_of(info);
 
+	file->flushed = true;
 	request.watch = WATCH_EXIT;
 	request.link = file->handle->link;
 	request.silence_limit = file->was_abandoned ? KILLED_SILENCE : EXIT_SILENCE;
@@ -207,7 +210,7 @@ static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 		file->was_abandoned = true;
 		log_warning("process %d left before a file that it wrote had arrived",
 			    (int)request.call.pid);
-	} else if (r < 0) {
+	} else if (r < 0 && !log_has_recent_error(request.call.why)) {
 		log_error("closing a file failed: %s", call_cause(&request.call, r));
 	}
 	request.call.why[0] = '\0';

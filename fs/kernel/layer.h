@@ -29,6 +29,7 @@ void add_name_operations(struct fuse_lowlevel_ops *ops);
 void add_file_operations(struct fuse_lowlevel_ops *ops);
 void add_directory_operations(struct fuse_lowlevel_ops *ops);
 
-/* For what the kernel left open when the mount ended. */
-void release_all_files(struct kernel *kernel);
+/* For what the kernel left open when the mount ended. An unmount may overtake the release of a
+ * file that has been closed; after a signal, programs may still be writing. */
+void release_all_files(struct kernel *kernel, bool unmounted);
 void release_all_directories(struct kernel *kernel);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include <e2bfs/base/log.h>
-#include <e2bfs/base/table.h>
 #include <e2bfs/base/task.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/net/link.h>
@@ -13,11 +12,7 @@
 
 #include "inodes.h"
 
-/* Both in seconds. */
-#define LOOK_INTERVAL 0.05
-#define REPEAT_INTERVAL 10.0
-
-#define RECENT_SENTENCES 64
+#define LOOK_INTERVAL 0.05 /* Seconds. */
 
 #define STOP_SIGNALS                                                                               \
 	(SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGQUIT))
@@ -113,25 +108,6 @@ int request_parent(struct request *request, fuse_ino_t id, const char *name, str
 	return r == 0 && strlen(name) > NAME_MAX ? -ENAMETOOLONG : r;
 }
 
-static bool was_just_logged(const char *sentence)
-{
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	static struct {
-		uint64_t hash;
-		double quiet_until;
-	} recent[RECENT_SENTENCES];
-	uint64_t hash = hash_text(sentence, 0);
-	size_t slot = hash % RECENT_SENTENCES;
-	double now = monotonic_now();
-
-	LOCKED(&lock);
-	if (recent[slot].hash == hash && now < recent[slot].quiet_until)
-		return true;
-	recent[slot].hash = hash;
-	recent[slot].quiet_until = now + REPEAT_INTERVAL;
-	return false;
-}
-
 static bool is_ordinary_answer(int error)
 {
 	return error == EINTR || error == ENOENT || error == EEXIST || error == ENOTEMPTY ||
@@ -142,7 +118,8 @@ void request_log(struct request *request, int result)
 {
 	const char *sentence = request->call.why;
 
-	if (result < 0 && *sentence && !is_ordinary_answer(-result) && !was_just_logged(sentence))
+	if (result < 0 && *sentence && !is_ordinary_answer(-result) &&
+	    !log_has_recent_error(sentence))
 		log_error("%s", sentence);
 }
 

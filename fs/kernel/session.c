@@ -202,13 +202,13 @@ int kernel_mount(struct call *call, struct kernel *kernel, const struct kernel_c
 	return 0;
 }
 
-static void end_session(struct kernel *kernel)
+static void end_session(struct kernel *kernel, bool unmounted)
 {
 	kernel->mount->stopping = true;
 	/* The loop has cleared this, without which libfuse would complain of late replies. */
 	fuse_session_exit(kernel->session);
 	parking_close(kernel->parking);
-	release_all_files(kernel);
+	release_all_files(kernel, unmounted);
 	release_all_directories(kernel);
 	inodes_close(kernel->inodes);
 	fuse_session_unmount(kernel->session);
@@ -225,6 +225,6 @@ int kernel_serve(struct call *call, struct kernel *kernel)
 	int r = fuse_session_loop_mt(kernel->session, loop);
 	fuse_loop_cfg_destroy(loop);
 
-	end_session(kernel);
+	end_session(kernel, r == 0); /* After a signal, it is the signal's number. */
 	return r < 0 ? fail(call, r, "the connection to the kernel broke: %s", strerror(-r)) : 0;
 }

@@ -87,7 +87,8 @@ static struct handle *new_handle(struct files_tree *tree, const struct opened *o
 	*open = (struct file_handle){
 		.handle = { .ops = &file_ops,
 			    .direct = opened->direct,
-			    .keep_cache = opened->keep_cache },
+			    .keep_cache = opened->keep_cache,
+			    .link = tree->sandbox->envd->link },
 		.tree = tree,
 		.file = opened->file,
 	};
@@ -308,7 +309,7 @@ static ssize_t op_copy(struct call *call, struct handle *from, off_t from_offset
 
 static void op_release(struct call *call, struct handle *handle)
 {
-	file_release(file_of(handle));
+	file_release(file_of(handle), !call->cancelled);
 	free(CONTAINER_OF(handle, struct file_handle, handle));
 }
 

@@ -60,6 +60,9 @@ static void a_buffer_always_ends_with_a_nul(void **state)
 	AUTO_FREE char *taken = buf_take(&buf);
 	assert_string_equal(taken, "99");
 	assert_int_equal(buf.length, 0);
+
+	buf_printf(&buf, "a%cb", '\0');
+	assert_memory_equal(buf.data, "a\0b", 4);
 }
 
 static size_t fill(struct budget_account *account)

@@ -232,8 +232,14 @@ int file_sync(struct call *call, struct open_file *file)
 	return draft && draft->failed ? draft_result(call, draft) : r;
 }
 
-void file_release(struct open_file *file)
+void file_release(struct open_file *file, bool closed)
 {
 	LOCKED(&file->node->files->lock);
+	if (!closed && file->draft && file->draft->replacing && !file->node->hidden) {
+		AUTO_FREE char *path = node_path(file->node);
+		AUTO_FREE char *sentence =
+			xasprintf("%s is left as it was: the mount ended before its close", path);
+		draft_fail(file->draft, -ECANCELED, sentence);
+	}
 	release(file);
 }

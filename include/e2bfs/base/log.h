@@ -21,6 +21,9 @@ void log_message(int priority, const char *format, ...) PRINTF(2, 3);
 #define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
 #define log_debug(...) log_message(LOG_DEBUG, __VA_ARGS__)
 
+/* Whether that very error has been logged in the last few seconds. */
+bool log_has_recent_error(const char *message);
+
 /* Visits the latest errors, oldest first. The visitor must not log. */
 void log_each_recent_error(void (*visit)(void *context, time_t when, const char *message),
 			   void *context);

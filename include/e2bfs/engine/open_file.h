@@ -27,5 +27,5 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 /* If the call gives up, the work goes on in the background. */
 int file_flush(struct call *call, struct open_file *file);
 int file_sync(struct call *call, struct open_file *file);
-/* Never waits. */
-void file_release(struct open_file *file);
+/* Never waits. Unless its program has `closed` it, new content is unfinished and is dropped. */
+void file_release(struct open_file *file, bool closed);

@@ -75,8 +75,8 @@ struct handle_ops {
 	ssize_t (*copy)(struct call *call, struct handle *from, off_t from_offset,
 			struct handle *to, off_t to_offset, size_t length);
 	/* Some time after the last close, which has not waited for it. Frees the handle. Required.
-	 * A sentence left in the call is logged. If the mount ends first there was no close, and
-	 * the call is stopped from the start. */
+	 * A sentence left in the call is logged. If the mount ends before the close, the
+	 * call is cancelled from the start. */
 	void (*release)(struct call *call, struct handle *handle);
 };
 
