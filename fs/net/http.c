@@ -1,6 +1,8 @@
 #include "http_pool.h"
 
+#include <linux/sockios.h>
 #include <strings.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include <e2bfs/base/text.h>
@@ -21,6 +23,7 @@ struct exchange {
 	uint64_t body_offset;
 	size_t header_bytes;
 	double last_movement;
+	int unacknowledged; /* Bytes in the socket, when last looked at. */
 	int error; /* Why we ended it ourselves. */
 };
 
@@ -113,6 +116,14 @@ static int on_connected(void *context, char *address, char *local_address, int p
 	return CURL_PREREQFUNC_OK;
 }
 
+static int on_socket(void *context, curl_socket_t socket, curlsocktype purpose)
+{
+	struct exchange *exchange = context;
+
+	exchange->connection.socket = socket;
+	return CURL_SOCKOPT_OK;
+}
+
 static struct curl_slist *header_list(const struct http_request *request)
 {
 	struct curl_slist *list = must_have(curl_slist_append(
@@ -140,6 +151,8 @@ static void configure(struct exchange *exchange, struct curl_slist *headers)
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
 	curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
 	curl_easy_setopt(easy, CURLOPT_PREREQDATA, exchange);
+	curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
+	curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, exchange);
 	if (request->no_proxy)
 		curl_easy_setopt(easy, CURLOPT_PROXY, "");
 	/* With no way to rewind a body, libcurl cannot send it again behind our back. */
@@ -157,6 +170,19 @@ static void configure(struct exchange *exchange, struct curl_slist *headers)
 	}
 }
 
+/* A socket takes in much at once, and may need long to pass it on to a slow link. */
+static void notice_draining(struct exchange *exchange)
+{
+	int unacknowledged;
+
+	if (!exchange->response->sent ||
+	    ioctl(exchange->connection.socket, SIOCOUTQ, &unacknowledged) < 0)
+		return;
+	if (unacknowledged < exchange->unacknowledged)
+		exchange->last_movement = monotonic_now();
+	exchange->unacknowledged = unacknowledged;
+}
+
 /* Runs until libcurl has a result, or exchange->error or response->stalled is set. */
 static CURLcode drive(struct exchange *exchange)
 {
@@ -172,6 +198,7 @@ static CURLcode drive(struct exchange *exchange)
 		if (message)
 			return message->data.result;
 
+		notice_draining(exchange);
 		exchange->error = exchange->error ?: call_check(exchange->call);
 		exchange->response->stalled =
 			monotonic_now() - exchange->last_movement > stall_limit;

@@ -108,6 +108,7 @@ struct connection connection_take(struct http_pool *pool)
 	if (!pop_idle(pool, &connection)) {
 		connection.multi = must_have(curl_multi_init());
 		connection.easy = must_have(curl_easy_init());
+		connection.socket = -1;
 	}
 
 	CURL *easy = connection.easy;

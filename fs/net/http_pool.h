@@ -10,6 +10,7 @@
 struct connection {
 	CURLM *multi;
 	CURL *easy;
+	int socket; /* libcurl's latest, to look at; -1 before the first. */
 };
 
 /* The easy handle comes with the settings that all exchanges share. */
