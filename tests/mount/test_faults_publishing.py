@@ -63,7 +63,7 @@ def test_emptying_a_file_waits_for_the_last_close(rig):
     with open(r.work / "file", "wb") as file:
         os.close(os.dup(file.fileno()))  # As a shell's > does.
         r.assert_holds("file", b"old")
-    wait_until(lambda: r.guest.read("file") == b"", "the file to be emptied")
+    wait_until(lambda: r.guest.stat("file", "%s") == "0", "the file to be emptied")
 
 
 def test_appends_show_without_a_close_and_spare_those_of_the_sandbox(rig):

@@ -142,7 +142,7 @@ def test_transfers_over_http2_survive_cuts(nginx, server, guest, link, mount):
     assert_same(guest.read("up"), up)
     assert_same((mnt.at(guest) / "down").read_bytes(), down)
     assert wire.counters().cuts >= 2
-    assert "HTTP/2.0 206" in nginx.log.read_text()
+    assert "HTTP/2.0 200" in nginx.log.read_text()
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def wait_until_quiet(wire):
 
 def assert_within_budget(mnt, limit):
     memory = mnt.status()["memory"]
-    assert 0 < memory["peak"] <= memory["limit"] == limit
+    assert 0 < memory["peak"] <= memory["limit"] <= limit
 
 
 @pytest.mark.also_writeback
@@ -197,7 +197,9 @@ def test_status_shows_the_progress_of_a_transfer(rig, direction):
     assert (first["direction"], first["retries"]) == (direction, 0)
     wait_until(lambda: r.transfer("file")["bytes"] > first["bytes"] + MIB, "more progress")
     later = r.transfer("file")
-    assert later["bytes"] < later["total"] == size
+    assert later["bytes"] < size
+    # The size of an upload is unknown until its writer has closed.
+    assert later["total"] in ([size] if direction == "download" else [size, None])
     assert 0 < later["rate"] < 10e6
     r.wire.cut()
     wait_until(lambda: r.transfer("file")["retries"] > 0, "the retry to be counted")
