@@ -35,7 +35,7 @@ struct link {
 
 	pthread_mutex_t lock;
 	uint64_t requests, retries;
-	double last_success;
+	double last_success, last_break;
 	bool failing, down, probing;
 	char last_failure[256];
 	int block_error;
@@ -87,6 +87,7 @@ struct link_stats link_stats(struct link *link)
 					   : LINK_UP,
 		.requests = link->requests,
 		.retries = link->retries,
+		.last_break = link->last_break,
 		.bytes_sent = link->bytes_sent,
 		.bytes_received = link->bytes_received,
 	};
@@ -298,6 +299,8 @@ int retry_perform(struct retry *retry, const struct http_request *request,
 
 	LOCKED(&link->lock);
 	link->requests++;
+	if (r == -EAGAIN)
+		link->last_break = monotonic_now();
 	return r;
 }
 

@@ -1,5 +1,6 @@
 #include <e2bfs/tree/member.h>
 
+#include <math.h>
 #include <strings.h>
 #include <sys/param.h>
 
@@ -197,10 +198,12 @@ static void diagnose(struct call *call, void *context)
 	look_aside(call, member, monotonic_now() - age);
 }
 
-/* Any request wakes a sandbox that has auto-resume, so none goes to one on old news. */
+/* Any request wakes a sandbox that has auto-resume, so none goes to one on old news, or on news
+ * from before a connection broke, since that is how a pause shows. */
 static int guard(struct call *call, void *context)
 {
 	struct member *member = context;
+	double since = monotonic_now();
 	bool overdue;
 
 	{
@@ -210,8 +213,11 @@ static int guard(struct call *call, void *context)
 		overdue = member->info.end && member->info.end <= api_now(member->mount->api);
 		if (!overdue && api_is_resting(member))
 			return 0;
+		if (!overdue)
+			since = MAX(since - GUARD_AGE,
+				    link_stats(member->sandbox->envd->link).last_break);
 	}
-	if (look_aside(call, member, monotonic_now() - (overdue ? 0 : GUARD_AGE)) < 0 && overdue)
+	if (look_aside(call, member, since) < 0 && overdue)
 		return fail(call, -EAGAIN,
 			    "sandbox %s may have paused, and the API does not tell: %s", member->id,
 			    call->why);
@@ -362,6 +368,7 @@ static int connect_member(struct call *call, void *context, struct sandbox **san
 	if (r < 0)
 		return r;
 
+	(*sandbox)->last_used = -INFINITY; /* To mount is not to use. */
 	link_set_diagnosis((*sandbox)->envd->link, diagnose, member);
 	link_set_guard((*sandbox)->envd->link, guard, member);
 

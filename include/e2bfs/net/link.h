@@ -26,6 +26,7 @@ enum link_state {
 struct link_stats {
 	enum link_state state;
 	uint64_t requests, retries, bytes_sent, bytes_received;
+	double last_break; /* When an exchange last came to -EAGAIN, by monotonic_now(), or 0. */
 	char last_failure[256]; /* Empty while the link is up. */
 };
 
