@@ -1,5 +1,6 @@
 # Each name is a cmocka program, test_NAME.c, linked with every layer below the kernel's.
 units = [
+  'account',
   'base',
   'cell_output',
   'chunk_log',
