@@ -29,9 +29,7 @@ void pace_succeeded(struct pace *pace, size_t bytes, double seconds)
 
 void pace_failed(struct pace *pace, size_t bytes)
 {
-	size_t size = pace->size;
-
-	/* Requests that fail together halve it once, and a small one's size was not the cause. */
-	if (bytes > size / 2)
-		set(pace, MIN(size, bytes) / 2);
+	/* Even a request far below the pace may be too long, if the link has just slowed down. */
+	if (bytes > SMALLEST_REQUEST)
+		set(pace, MIN(pace->size, bytes / 2));
 }
