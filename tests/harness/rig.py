@@ -103,8 +103,8 @@ class Rig:
     def assert_left_with(self, *names):
         """What a failure leaves may be removed in the background."""
         __tracebackhide__ = True
-        wait_until(lambda: not self.staging_files(), "the staging files to go", interval=0.2)
-        assert self.guest.listdir() == sorted(names)
+        wanted = sorted(names)
+        wait_until(lambda: self.guest.listdir() == wanted, f"just {wanted}", interval=0.2)
 
     def assert_reported(self, text):
         """Both the log and status.json must have an error with this text."""

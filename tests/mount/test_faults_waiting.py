@@ -188,6 +188,7 @@ def test_cancelling_an_upload_leaves_the_old_content(rig, silent):
     assert copy.wait(10) != 0
     r.wire.set(silent=False, rate=0)
     assert CANCELLED in r.complaint(copy)
+    r.finish(r.spawn("touch", r.work))  # Whatever was on its way lands before this.
     r.assert_left_with("file")
     r.assert_holds("file", b"old")
     assert r.transfer("file") is None
