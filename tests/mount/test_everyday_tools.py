@@ -96,6 +96,7 @@ def test_rsync_updates_a_tree_and_then_has_nothing_to_do(mount, guest, tree, fla
             f.write(random_bytes(5000))
     if flag == "--delete":
         sh("rm -r private nothing", cwd=tree)
+    sh("find . -type d -exec touch -d @1500000000 {} +", cwd=tree)
     assert rsync("-a", flag, f"{tree}/", first.at(guest)) != ""
     first.settle()
     assert describe(guest) == describe(tree)

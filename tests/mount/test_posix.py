@@ -8,6 +8,7 @@ import os
 import socket
 import stat
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -220,7 +221,7 @@ def test_times_keep_their_nanoseconds(mount, work, guest, settle, mode):
         assert (afresh / name).lstat().st_mtime_ns // unit == when // unit, name
 
 
-def test_fifos_and_sockets(work, guest, settle, monkeypatch):
+def test_fifos(work, guest, settle):
     guest.sh("mkfifo theirs")
     os.mkfifo(work / "ours", 0o600)
     assert stat.S_ISFIFO((work / "theirs").stat().st_mode)
@@ -228,7 +229,10 @@ def test_fifos_and_sockets(work, guest, settle, monkeypatch):
     settle()
     assert guest.stat("ours", "%F %a") == "fifo 600"
 
-    with socket.socket(socket.AF_UNIX) as listener, monkeypatch.context() as patch:
+
+def test_sockets(work, monkeypatch, mode):
+    refusal = fails_with(errno.EPERM) if mode.busybox else nullcontext()  # It cannot make one.
+    with refusal, socket.socket(socket.AF_UNIX) as listener, monkeypatch.context() as patch:
         patch.chdir(work)
         listener.bind("socket")
         assert stat.S_ISSOCK(os.stat("socket").st_mode)
