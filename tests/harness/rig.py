@@ -50,12 +50,12 @@ class Rig:
         (self.local / name).write_bytes(content)
         return self.local / name
 
-    def spawn(self, *command):
+    def spawn(self, *command, stdin=subprocess.DEVNULL):
         """Starts a program that ends with the test at the latest."""
         process = subprocess.Popen(
             # A shell leaves SIGINT ignored in what it starts in the background, pytest too.
             ["env", "--default-signal=INT", "LC_ALL=C", *command],
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 from harness import run, wait_until
@@ -11,16 +12,15 @@ pytestmark = pytest.mark.also_writeback
 
 
 def start_staging(r, name, content):
-    """Returns an open file, of which enough has been written that the sandbox has some."""
-    file = open(r.work / name, "wb", buffering=0)
-    file.write(content)
+    """Returns a writer that keeps the file open until it is finished, once the sandbox has some.
+
+    It is a process of its own, since each child of ours would close a copy of our descriptor.
+    """
+    source = r.source(content, r.guest.name)
+    script = 'exec cat "$0" - >"$1"'
+    writer = r.spawn("bash", "-c", script, source, r.work / name, stdin=subprocess.PIPE)
     wait_until(r.staging_files, "a staging file", interval=0.1)
-    return file
-
-
-def close_dead(file):
-    with pytest.raises(OSError):
-        file.close()
+    return writer
 
 
 def test_an_overwrite_keeps_mode_owner_and_links(rig):
@@ -47,12 +47,12 @@ def test_a_file_in_a_directory_that_cannot_be_written_is_overwritten(rig):
 def test_the_old_content_stands_until_close_and_staging_never_shows(rig, mount):
     r = rig()
     r.guest.write("file", "old")
-    with start_staging(r, "file", noise(8 * MIB)):
-        r.assert_holds("file", b"old")
-        for work in (r.work, mount().at(r.guest)):
-            assert os.listdir(work) == ["file"]
-            assert not (work / r.staging_files()[0]).exists()
-    r.mnt.settle()
+    writer = start_staging(r, "file", noise(8 * MIB))
+    for work in (r.work, mount().at(r.guest)):
+        assert os.listdir(work) == ["file"]
+        assert not (work / r.staging_files()[0]).exists()
+    r.assert_holds("file", b"old")
+    r.finish(writer)
     r.assert_holds("file", noise(8 * MIB))
     r.assert_left_with("file")
 
@@ -134,16 +134,14 @@ def test_a_later_mount_sweeps_after_a_crash_but_not_after_the_living(rig, privat
     content = noise(8 * MIB)
     living, doomed = rig(server=server), rig(server=server)
     doomed.guest.write("file", "old")
-    with start_staging(living, "file", content):
-        file = start_staging(doomed, "file", content)
-        doomed.mnt.kill()
-        close_dead(file)
+    start_staging(doomed, "file", content)
+    writer = start_staging(living, "file", content)
+    doomed.mnt.kill()
 
-        later = rig(server=server)
-        (later.work / "file").write_text("work")
-        doomed.assert_left_with("file")
-        assert living.staging_files()
-    living.mnt.settle()
+    rig(server=server)
+    doomed.assert_left_with("file")
+    assert living.staging_files()
+    living.finish(writer)
     living.assert_holds("file", content)
     doomed.assert_holds("file", b"old")
 
