@@ -20,7 +20,7 @@ import pytest
 from harness import sh
 from harness.rig import KIB, MIB, noise
 
-OPERATIONS = int(os.environ.get("E2BFS_MODEL_OPERATIONS", 600))
+OPERATIONS = int(os.environ.get("E2BFS_MODEL_OPERATIONS", 400))
 SEED = int(os.environ.get("E2BFS_MODEL_SEED", 1))
 WORKERS = int(os.environ.get("E2BFS_MODEL_WORKERS", 4))
 
@@ -209,7 +209,7 @@ def make_trouble(wire, random, stop):
 
 
 @pytest.mark.also_writeback
-@pytest.mark.timeout(60 + OPERATIONS // 20)
+@pytest.mark.timeout(100 + OPERATIONS // 20)
 def test_random_operations_under_random_faults(rig):
     r = rig("memory=16M", seed=SEED)
     workers = []

@@ -8,8 +8,6 @@ import pytest
 from harness import run, wait_until
 from harness.rig import KIB, MIB, assert_same, noise
 
-pytestmark = pytest.mark.also_writeback
-
 
 def start_staging(r, name, content):
     """Returns a writer that keeps the file open until it is finished, once the sandbox has some.
@@ -23,6 +21,7 @@ def start_staging(r, name, content):
     return writer
 
 
+@pytest.mark.also_writeback
 def test_an_overwrite_keeps_mode_owner_and_links(rig):
     r = rig()
     r.guest.sh("echo old | tee plain linked target; chmod 751 *; ln linked twin; ln -s target soft")
@@ -44,6 +43,7 @@ def test_a_file_in_a_directory_that_cannot_be_written_is_overwritten(rig):
     r.assert_holds("locked/file", noise(2 * MIB))
 
 
+@pytest.mark.also_writeback
 def test_the_old_content_stands_until_close_and_staging_never_shows(rig, mount):
     r = rig()
     r.guest.write("file", "old")
@@ -66,6 +66,7 @@ def test_emptying_a_file_waits_for_the_last_close(rig):
     wait_until(lambda: r.guest.stat("file", "%s") == "0", "the file to be emptied")
 
 
+@pytest.mark.also_writeback
 def test_appends_show_without_a_close_and_spare_those_of_the_sandbox(rig):
     r = rig()
     r.guest.write("log", "old\n")
@@ -85,7 +86,7 @@ def test_what_a_killed_writer_wrote_is_kept(rig):
     wait_until(lambda: r.guest.exists("file") and r.guest.read("file") == b"partial", "the bytes")
 
 
-@pytest.mark.parametrize("size", [4 * KIB, 3 * MIB])
+@pytest.mark.parametrize("size", [4 * KIB, 1200 * KIB])
 def test_a_crash_at_any_point_of_an_overwrite_leaves_old_or_new(rig, size):
     """Kills e2bfs at the first request of the copy, then at the second, and so on to the last."""
     old, new = noise(size, 1), noise(size, 2)

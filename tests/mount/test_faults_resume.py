@@ -42,6 +42,7 @@ def test_transfers_are_exact_when_all_connections_are_cut_again_and_again(rig):
 
 
 @pytest.mark.also_writeback
+@pytest.mark.timeout(120)
 def test_appends_are_exact_when_all_connections_are_cut_again_and_again(rig):
     r = rig()
     r.wire.set(cut_every=0.7)

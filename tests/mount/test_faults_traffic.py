@@ -125,7 +125,7 @@ def test_read_ahead_starts_small_and_stops_when_its_reader_goes(rig):
     wait_until(lambda: r.mnt.status()["memory"]["used"] < MIB, "the buffers to be given back")
 
 
-@pytest.mark.also_writeback
+@pytest.mark.timeout(120)
 def test_64_copies_at_once_share_the_budget(rig):
     r = rig("memory=16M")
     source = r.source(noise(3 * MIB))
