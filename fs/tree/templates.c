@@ -49,7 +49,8 @@ static int make_context(struct call *call, struct job *job, const char *name,
 
 	if (!streq(name, CONTEXT) || !(S_ISDIR(what->mode) || S_ISLNK(what->mode)))
 		return fail(call, -EPERM,
-			    "a template's files go in a directory or link named " CONTEXT);
+			    "a template's files go in a directory or link named " CONTEXT
+			    " (to replace a link, remove it first)");
 	return home.ops->make(call, home, name, what, out);
 }
 
