@@ -172,7 +172,7 @@ int command_follow(struct retry *retry, const struct spool *spool,
 		r = conclude(&session, &stream);
 	else if (r == -ETIME)
 		r = described ? 0 : fail(retry->call, -EAGAIN, "the sandbox is too busy to answer");
-	else if (described)
+	else if (described || (session.pid && !follower->start))
 		dismiss(spool, session.pid);
 	if (r == TOO_FAST)
 		r = described ? 0 : -EAGAIN;

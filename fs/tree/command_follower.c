@@ -5,6 +5,9 @@
 #include <e2bfs/e2b/script.h>
 
 #define MOST_INOTIFY_FOLLOWERS 32
+/* Scripts that have yet to answer. Hundreds at once would be so slow that each looked stalled, and
+ * its retry would add to the load. */
+#define MOST_STARTING 8
 /* What the buffers of one GET may come to, here and in the kernel. */
 #define DOWNLOAD_COST (2UL << 20)
 /* Followers that keep ending at once, and for nothing, are started no more often than this. */
@@ -73,11 +76,30 @@ static void confirm_launch(struct following *following)
 	command->named_at = monotonic_now();
 }
 
+static int begin_starting(struct call *call, struct commands *commands)
+{
+	int r = 0;
+
+	LOCKED(&commands->lock);
+	while (r == 0 && commands->starting == MOST_STARTING)
+		r = call_wait(call, &commands->may_start, &commands->lock);
+	commands->starting += r == 0;
+	return r;
+}
+
+static void end_starting(struct commands *commands)
+{
+	LOCKED(&commands->lock);
+	commands->starting--;
+	pthread_cond_signal(&commands->may_start);
+}
+
 static void on_state(void *context, const struct command_state *state)
 {
 	struct following *following = context;
 
 	following->described = true;
+	end_starting(following->state->commands);
 	if (following->state->launch != LAUNCH_CONFIRMED)
 		confirm_launch(following);
 	command_show_state(following->run, state);
@@ -135,27 +157,41 @@ static uint64_t total_size(const struct job_run *run)
 	       chunk_log_size(run->logs[PROCESS_STDERR]);
 }
 
-/* 1 once the run has ended and all of its output is in. */
-static int follow_once(struct retry *retry, struct following *following)
+static int stream(struct retry *retry, struct following *following)
 {
 	struct command_follower *follower = &following->follower;
-	uint64_t size_before = total_size(following->run);
-	double began = monotonic_now();
+	struct commands *commands = following->state->commands;
 
 	for (unsigned i = 0; i < COMMAND_LOGS; i++)
 		follower->offsets[i] = chunk_log_size(following->run->logs[i]);
 	following->described = false;
 
-	int r = command_follow(retry, &following->state->commands->spool, follower);
-	if (following->described) {
-		follower->start = NULL;
-		/* The time that it stood open is no part of an outage. */
-		*retry = retry_begin(retry->call, retry->link);
+	int r = begin_starting(retry->call, commands);
+	if (r < 0)
+		return r;
+
+	r = command_follow(retry, &commands->spool, follower);
+	if (!following->described) {
+		end_starting(commands);
+		return r;
 	}
+	follower->start = NULL;
+	/* The time that it stood open is no part of an outage. */
+	*retry = retry_begin(retry->call, retry->link);
+	return r;
+}
+
+/* 1 once the run has ended and all of its output is in. */
+static int follow_once(struct retry *retry, struct following *following)
+{
+	uint64_t size_before = total_size(following->run);
+	double began = monotonic_now();
+	int r = stream(retry, following);
+
 	for (unsigned i = 0; r == 0 && i < COMMAND_LOGS; i++)
 		r = catch_up(retry, following, i);
 
-	if (r == 0 && follower->last.phase != COMMAND_RUNNING)
+	if (r == 0 && following->follower.last.phase != COMMAND_RUNNING)
 		return 1;
 
 	bool idle = following->described && total_size(following->run) == size_before;

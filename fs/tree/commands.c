@@ -304,6 +304,7 @@ struct job_directory *commands_new(struct mount *mount, struct sandbox *sandbox)
 	budget_open(mount->budget, &commands->downloads);
 	pthread_mutex_init(&commands->lock, NULL);
 	pthread_cond_init(&commands->changed, NULL);
+	pthread_cond_init(&commands->may_start, NULL);
 	commands->directory = job_directory_new(mount, sandbox, &kind, commands);
 	return commands->directory;
 }

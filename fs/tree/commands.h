@@ -33,7 +33,8 @@ struct commands {
 	atomic_int undelivered; /* Starts and inputs, which an unmount waits for. */
 
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
+	pthread_cond_t changed, may_start;
+	unsigned starting;
 	struct survey of_spool, of_processes;
 	double next_background_survey;
 	struct buf removed; /* The IDs of runs removed during the survey of the spool. */

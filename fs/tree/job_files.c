@@ -90,7 +90,8 @@ static int setattr_file(struct call *call, struct item item, struct handle *hand
 	if (change->fields & CHANGE_SIZE && item.tag != FILE_SIGNAL)
 		r = is_input(item.tag) ? job_resize_input(call, item.object, item.tag, change->size)
 				       : -EACCES;
-	return r ?: synthetic_setattr(call, item, handle, change, out);
+	/* Modes and times mean nothing here, but mv and cp -p must be able to set them. */
+	return r ?: getattr_file(call, item, out);
 }
 
 static int open_file(struct call *call, struct item item, int flags, struct handle **out)

@@ -97,6 +97,14 @@ def test_running_again_and_removing_wait_for_the_end(job, guest):
     assert not job.path.exists() and not guest.exists(spool)
 
 
+def test_an_input_can_be_moved_in_or_removed(job, tmp_path):
+    job.write(env="A=1")
+    (job / "env").unlink()
+    (tmp_path / "script").write_text("echo moved ${A-unset}")
+    assert run("mv", tmp_path / "script", job / "cmd").stderr == ""
+    assert (job.wait(), job.stdout) == (0, b"moved unset\n")
+
+
 def test_removing_a_new_job_releases_its_readers(job):
     with open(job / "wait") as waiting:
         job.path.rmdir()
@@ -121,6 +129,17 @@ def test_a_job_sees_earlier_changes_and_its_own_show_at_once(mount, guest):
     assert command(mnt, guest).run("cat file; echo ', after' >>file; touch made") == b"before"
     assert (work / "file").read_text() == "before, after\n"
     assert sorted(os.listdir(work)) == ["file", "made"]
+
+
+def test_a_job_does_not_start_after_a_change_that_failed(mount, guest):
+    guest.sh("mkdir doomed")
+    mnt = mount("cache_timeout=600", writeback=True)
+    assert os.listdir(mnt.at(guest) / "doomed") == []
+    guest.sh("rmdir doomed")
+    (mnt.at(guest) / "doomed/file").write_text("lost")
+    job = command(mnt, guest)
+    assert "doomed/file" in job.failure("touch ran") and not guest.exists("ran")
+    assert job.run("echo reported") == b"reported\n"
 
 
 def test_the_shell_is_an_ordinary_login_shell(mnt, guest):

@@ -8,7 +8,7 @@ copy_by_inotify() {
 
 # A user has 128 inotify instances as a rule, and the commands may want some.
 copy_by_polling() {
-	exec tail ---disable-inotify -c "+$(($2 + 1))" -f -s 0.1 --pid="$3" "$1"
+	exec tail ---disable-inotify -c "+$(($2 + 1))" -f -s 0.25 --pid="$3" "$1"
 }
 
 # Looks for a first byte itself, so that a quiet log costs no process.
