@@ -12,6 +12,7 @@
 #define DEFAULT_TEMPLATE "base"
 /* Seconds. The API has answered by then, and a sandbox may be slow to start or resume. */
 #define WAKING_PATIENCE 30.0
+#define SHORTFALL_TO_MENTION 120.0
 
 struct hosted_source {
 	struct source source;
@@ -26,8 +27,34 @@ static void close_source(struct source *source)
 	free(hosted);
 }
 
+/* A create or a resume asks for an hour at most. Whoever wants more may unmount at once, or close
+ * the laptop, so the rest cannot be left to the keeper, nor a shortfall to the log. */
+static int grant_long_timeout(struct call *call, struct mount *mount, struct member *member)
+{
+	AUTO_SANDBOX_INFO info = { 0 };
+	unsigned wanted = mount->options.timeout;
+
+	if (wanted <= LONGEST_SURE_EXTENSION)
+		return 0;
+	int r = control_extend(call, mount->api, member->id, wanted);
+	double asked = monotonic_now();
+	if (r == 0)
+		r = control_get(call, mount->api, member->id, &info);
+	if (r < 0)
+		return r;
+
+	member_learn(member, &info, asked);
+	double left = info.end - api_now(mount->api);
+	if (info.end && left < wanted - SHORTFALL_TO_MENTION)
+		fprintf(stderr,
+			"e2bfs: warning: the plan does not allow -o timeout=%u, so the sandbox has "
+			"%.0f minutes\n",
+			wanted, left / 60);
+	return 0;
+}
+
 static int attach(struct call *call, struct mount *mount, const struct sandbox_info *info,
-		  struct source **out)
+		  bool created, struct source **out)
 {
 	/* Before the resume, which is billed. */
 	int r = sandbox_info_check_version(call, info);
@@ -45,6 +72,8 @@ static int attach(struct call *call, struct mount *mount, const struct sandbox_i
 
 	call->patience = MIN(WAKING_PATIENCE, mount->options.outage);
 	r = info->state == SANDBOX_PAUSED ? member_resume(call, member) : 0;
+	if (r == 0 && (created || info->state == SANDBOX_PAUSED))
+		r = grant_long_timeout(call, mount, member);
 	if (r == 0)
 		r = sandbox_directory_connect(call, member->directory);
 	if (r < 0) {
@@ -77,7 +106,7 @@ int sandbox_source_open(struct call *call, struct mount *mount, const char *text
 			    "the team has no sandbox %s, or its time has ended: check the ID with "
 			    "`e2b sandbox list`, or mount new",
 			    id);
-	return attach(call, mount, &info, out);
+	return attach(call, mount, &info, false, out);
 }
 
 int new_source_open(struct call *call, struct mount *mount, const char *text, struct source **out)
@@ -96,7 +125,7 @@ int new_source_open(struct call *call, struct mount *mount, const char *text, st
 	if (r < 0)
 		return r;
 
-	r = attach(call, mount, &info, out);
+	r = attach(call, mount, &info, true, out);
 	if (r < 0) {
 		/* Nobody knows of it, and it holds nothing. */
 		struct call cleanup = { .patience = call->patience };

@@ -68,6 +68,19 @@ def test_new_prints_the_id_of_a_sandbox_that_pauses_at_its_end(generation, cloud
     assert (e2bfs.point / "files/usr").is_dir()
 
 
+@pytest.mark.parametrize("source", ["new", "paused"])
+@pytest.mark.parametrize("cap, granted", [(86400, 43200), (3600, 3600)])
+def test_a_long_timeout_is_granted_or_refused_at_once(source, cap, granted, clouds, e2bfs):
+    cloud = clouds("current")
+    cloud.cap = cap
+    source = source if source == "new" else cloud.add(state="paused").id
+    done = e2bfs("-o", "timeout=43200,keepalive=never", source, cloud=cloud)
+    (box,) = cloud.sandboxes.values()
+    assert done.returncode == 0, done
+    assert box.end - box.started == pytest.approx(granted, abs=60)
+    assert ("does not allow -o timeout=43200" in done.stderr) == (granted < 43200)
+
+
 @pytest.mark.parametrize(
     "generation, reply, after",
     [
