@@ -55,6 +55,11 @@ int local_job_make(struct call *call, const char *mountpoint, const char *kind, 
 		return fail(call, -errno,
 			    "%s has no %s/: change to a directory in sandboxes/ID first", sandbox,
 			    kind);
+	if (errno == EHOSTDOWN)
+		return fail(call, -errno, "the sandbox is paused: write resume to %s/state",
+			    sandbox);
+	if (errno == ENODEV)
+		return fail(call, -errno, "the sandbox is gone: it was killed, or its time ended");
 	return fail(call, -errno, "cannot make the job %s: %m", job->path);
 }
 
