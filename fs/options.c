@@ -38,6 +38,7 @@ const char options_help[] =
 	"  keepalive=busy|always|never when to extend the sandbox's life (busy)\n"
 	"  timeout=SECONDS             how far ahead to extend it (300)\n"
 	"  code_url=URL                where the code interpreter is\n"
+	"  network                     give a local sandbox this machine's network\n"
 	"  raw_symlinks                let links lead out of the mount\n"
 	"  log=FILE                    log there, not to syslog\n"
 	"  ro, noexec, allow_other, allow_root, auto_unmount, ...   as for any FUSE mount\n"
@@ -165,6 +166,7 @@ static bool *flag_named(struct options *options, const char *name)
 {
 	return streq(name, "writeback")      ? &options->mount.writeback
 	       : streq(name, "raw_symlinks") ? &options->mount.raw_symlinks
+	       : streq(name, "network")      ? &options->mount.network
 	       : streq(name, "debug")        ? &options->debug
 					     : NULL;
 }

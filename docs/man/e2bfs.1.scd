@@ -100,6 +100,10 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 *code_url=*_URL_
 	Where the code interpreter is. Default: the sandbox's port 49999.
 
+*network*
+	Give the commands of a *local* sandbox this machine's network, its loopback
+	services included. Without it they have none. Other sources ignore it.
+
 *raw_symlinks*
 	Show the targets of links as they are. Without it, a target that could leave
 	_files/_ is rewritten to stay inside. With it, the sandbox can lead your

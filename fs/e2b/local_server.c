@@ -52,12 +52,21 @@ static char **make_environment(char *token_setting)
 	return variables;
 }
 
-static int spawn(struct local_server *server, const char *home, int input, int output)
+static int spawn(struct local_server *server, const char *home, bool network, int input, int output)
 {
 	AUTO_FREE char *program = find_program();
 	AUTO_FREE char *token_setting = xasprintf(TOKEN_VARIABLE "%s", server->token);
 	AUTO_FREE char **variables = make_environment(token_setting);
-	const char *argv[] = { program, "--home", home, "--port", "0", "--exit-with-stdin", NULL };
+	const char *argv[] = {
+		program,
+		"--home",
+		home,
+		"--port",
+		"0",
+		"--exit-with-stdin",
+		network ? "--network" : NULL,
+		NULL,
+	};
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 
@@ -76,7 +85,7 @@ static int spawn(struct local_server *server, const char *home, int input, int o
 	return -error;
 }
 
-static int launch(struct local_server *server, const char *home)
+static int launch(struct local_server *server, const char *home, bool network)
 {
 	int ends[2];
 
@@ -90,16 +99,15 @@ static int launch(struct local_server *server, const char *home)
 		return -errno;
 	AUTO_CLOSE int its_output = ends[1];
 	server->output = ends[0];
-	return spawn(server, home, its_input, its_output);
+	return spawn(server, home, network, its_input, its_output);
 }
 
 /* False if the output ends or the time runs out first. */
-static bool read_line(int fd, double seconds, struct buf *line)
+static bool read_line(int fd, double deadline, struct buf *line)
 {
-	double end = monotonic_now() + seconds;
 	char byte;
 
-	while (monotonic_now() < end && line->length < LONGEST_COMPLAINT) {
+	while (monotonic_now() < deadline && line->length < LONGEST_COMPLAINT) {
 		if (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 100) <= 0)
 			continue;
 		if (read(fd, &byte, 1) != 1)
@@ -149,7 +157,8 @@ static int explain_failure(struct call *call, struct local_server *server)
 		    sentence.length ? sentence.data : "run " PROGRAM " by hand to see why");
 }
 
-int local_server_start(struct call *call, const char *home, struct local_server *server)
+int local_server_start(struct call *call, const char *home, bool network,
+		       struct local_server *server)
 {
 	AUTO_BUF line = { 0 };
 
@@ -159,14 +168,21 @@ int local_server_start(struct call *call, const char *home, struct local_server 
 		.output = -1,
 		.complaints = -1,
 	};
-	int r = launch(server, home);
+	int r = launch(server, home, network);
 	if (r < 0)
 		return fail(call, r, "cannot run " PROGRAM " (%s): install it beside e2bfs",
 			    strerror(-r));
 
-	if (!read_line(server->output, START_SECONDS, &line) ||
+	double deadline = monotonic_now() + START_SECONDS;
+	if (!read_line(server->output, deadline, &line) ||
 	    !starts_with(buf_text(&line), GREETING)) {
+		bool late = monotonic_now() >= deadline;
 		end_process(server);
+		if (late)
+			return fail(call, -ETIMEDOUT,
+				    "the local sandbox was not ready after %.0f s: try again when "
+				    "this machine is less busy",
+				    START_SECONDS);
 		return explain_failure(call, server);
 	}
 	server->url = xstrdup(line.data + strlen(GREETING));

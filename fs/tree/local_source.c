@@ -68,7 +68,7 @@ int local_source_open(struct call *call, struct mount *mount, const char *text, 
 			home);
 
 	struct local_source *local = NEW(struct local_source);
-	r = local_server_start(call, home, &local->server);
+	r = local_server_start(call, home, mount->options.network, &local->server);
 	if (r == 0) {
 		struct envd_config address = {
 			.url = local->server.url,

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -96,6 +97,13 @@ def test_plain_local_keeps_its_files_between_mounts(mount, environment):
     first.unmount()
     assert (mount(source="local").path / "home/f").read_text() == "kept"
     assert list(Path(environment["XDG_STATE_HOME"], "e2bfs").rglob("f"))
+
+
+def test_a_local_sandbox_has_a_network_only_if_asked(mount):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        script = f": >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
+        assert "refused" in mount(source="local").ctl("run", script, check=False).stderr
+        mount("network", source="local").ctl("run", script)
 
 
 def test_a_crash_takes_the_local_sandbox_with_it(mount, point, local):

@@ -23,8 +23,8 @@ _e2bfs_options() {
 	outage=*) _e2bfs_offer "$1" "${earlier}outage=" -W forever ;;
 	log=*) _e2bfs_offer "$1" "${earlier}log=" -f ;;
 	*) _e2bfs_offer "$1" "$earlier" -W 'allow_other allow_root auto_unmount cache_timeout=
-		code_url= keepalive= log= log_cache= memory= noexec outage= raw_symlinks ro timeout=
-		user= writeback' ;;
+		code_url= keepalive= log= log_cache= memory= network noexec outage= raw_symlinks ro
+		timeout= user= writeback' ;;
 	esac
 }
 

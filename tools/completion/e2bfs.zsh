@@ -11,6 +11,7 @@ _e2bfs_options() {
 		'keepalive[when to extend the life of the sandbox]:policy:(busy always never)' \
 		'timeout[how far ahead to extend it]:seconds:' \
 		'code_url[where the code interpreter is]:URL:_urls' \
+		'network[give a local sandbox the network of this machine]' \
 		'raw_symlinks[let links lead out of the mount]' \
 		'log[log there, not to syslog]:file:_files' \
 		'ro[mount read-only]' \

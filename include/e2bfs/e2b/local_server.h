@@ -12,6 +12,7 @@ struct local_server {
 	int input, output, complaints;
 };
 
-/* Returns once it listens. Stop it whatever the result. */
-int local_server_start(struct call *call, const char *home, struct local_server *server);
+/* Returns once it listens. Stop it whatever the result. With `network`, it shares ours. */
+int local_server_start(struct call *call, const char *home, bool network,
+		       struct local_server *server);
 void local_server_stop(struct local_server *server);

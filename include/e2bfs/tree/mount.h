@@ -21,6 +21,7 @@ struct mount_options {
 	const char *code_url; /* NULL: derived from the sandbox's. */
 	bool writeback;
 	bool raw_symlinks;
+	bool network; /* For a local sandbox. */
 	double cache_timeout;
 	uint64_t memory;
 	uint64_t log_cache;
