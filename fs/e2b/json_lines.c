@@ -130,9 +130,9 @@ static int in_escape(struct json_lines *decoder, char c)
 static int in_unicode(struct json_lines *decoder, char c)
 {
 	static const char digits[] = "0123456789abcdef";
-	const char *found = memchr(digits, c >= 'A' && c <= 'F' ? c - 'A' + 'a' : c, 16);
+	const char *found = strchr(digits, c >= 'A' && c <= 'F' ? c - 'A' + 'a' : c);
 
-	if (!found)
+	if (!found || !c)
 		return MALFORMED;
 	decoder->code = decoder->code << 4 | (uint32_t)(found - digits);
 	if (++decoder->digits == 4) {

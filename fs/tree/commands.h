@@ -89,7 +89,8 @@ bool command_persist(struct retry *retry, unsigned *setbacks, int *result);
 /* Follows a run to its end, and returns as the run hook does. `start` is optional. */
 int command_follow_run(struct call *call, struct job_run *run, const struct command_start *start);
 void command_show_state(struct job_run *run, const struct command_state *state);
-int command_fetch_log(struct call *call, void *log, uint64_t offset, uint64_t length,
+/* A log's source, whose context is a command_log. */
+int command_fetch_log(struct call *call, void *context, uint64_t offset, uint64_t length,
 		      const struct log_sink *sink);
 
 /* command_survey.c */
