@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <e2bfs/base/localfs.h>
+#include <e2bfs/base/text.h>
 
 #define MIB (1 << 20)
 
@@ -42,8 +44,22 @@ static void fill_standard_descriptors(void)
 	closep(&fd);
 }
 
+/* mount(8) removes HOME, and mount.fuse3 then makes it root's, whoever the mount is for. */
+static void find_home(void)
+{
+	const char *home = getenv("HOME");
+
+	if (home && (getuid() == 0 || !streq(home, "/root")))
+		return;
+
+	const struct passwd *account = getpwuid(getuid());
+	if (account)
+		setenv("HOME", account->pw_dir, 1);
+}
+
 void process_prepare(void)
 {
+	find_home();
 	tune_allocator();
 	allow_many_connections();
 	fill_standard_descriptors();

@@ -146,8 +146,8 @@ _code/NAME/_
 
 _templates/NAME/_
 	A job that builds _context_, a directory or a link to a local one, when
-	_build_ is written. It gives _log_, _template_id_ and _build_id_. It needs
-	an API key.
+	_build_ is written. It gives _log_, _template_id_ and _build_id_.
+	_templates/_ is there only with an API key.
 
 _state_
 	*running*, *paused* or *gone*. For a sandbox of an account, write *pause*,

@@ -24,6 +24,11 @@ print("reading", flush=True)
 print(buffer.value.decode() if libc.read(fd, buffer, 99) >= 0 else -ctypes.get_errno())
 """
 
+WRITE_AND_EXIT = """
+import os, sys
+os.write(os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT), open(sys.argv[2], "rb").read())
+"""
+
 
 def wait_until_blocked(process):
     state = Path(f"/proc/{process.pid}/status")
@@ -103,6 +108,14 @@ def test_sigterm_in_the_middle_of_an_overwrite_keeps_the_old_content(mnt, work, 
     with failing_with(errno.ENOTCONN):
         os.close(fd)
     assert guest.read("f") == b"old"
+
+
+def test_the_exit_of_a_writer_waits_while_bytes_move(rig):
+    slow = rig(rate=300e3, writeback=False)
+    content = noise(600_000)
+    run(sys.executable, "-c", WRITE_AND_EXIT, slow.work / "f", slow.source(content))
+    assert slow.mnt.status()["pending_changes"] == 0
+    slow.assert_holds("f", content)
 
 
 def test_a_listing_is_steady_while_its_directory_changes(work, guest):
