@@ -2,10 +2,14 @@
  * browsing reaches no sandbox. */
 #include <e2bfs/tree/source.h>
 
+#include <malloc.h>
+
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/tree/fleet.h>
 #include <e2bfs/tree/synthetic.h>
+
+#define SMALLEST_MAPPING (128 * 1024)
 
 struct account {
 	struct source source;
@@ -201,6 +205,10 @@ int account_source_open(struct call *call, struct mount *mount, const char *text
 		r = parse_filter(call, colon + 1, &metadata);
 	if (r < 0)
 		return r;
+
+	/* A fleet has hundreds of threads and connections, whose large buffers stay mostly unused.
+	 * Those cost nothing as fresh mappings, but their full size as recycled heap. */
+	mallopt(M_MMAP_THRESHOLD, SMALLEST_MAPPING);
 
 	struct account *account = NEW(struct account);
 	*account = (struct account){
