@@ -5,6 +5,7 @@ archive of the last build, and unpacks them in DIRECTORY/unpacked.
 """
 
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from .cloud import Cloud
 
 
 def main(directory: Path) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that MinIO is stopped too.
     with running_minio(directory) as store:
         builder = Builder(Cloud(), store)
         print(json.dumps(builder.env), flush=True)
