@@ -55,7 +55,7 @@ def test_run_detached_leaves_a_job_that_has_started(mnt, guest, work, mount):
 
 
 def test_code_prints_values_and_exceptions_and_keeps_pictures(mnt, mode, tmp_path):
-    if mode.external:
+    if mode.external or mode.dormice or mode.busybox:
         pytest.skip("this server has no code interpreter")
     (tmp_path / "cell.py").write_text("x = 6; print('out'); x * 7")
     assert mnt.ctl("code", "--context", "own", tmp_path / "cell.py").stdout == "out\n42\n"
