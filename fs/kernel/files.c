@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include <e2bfs/base/log.h>
+#include <e2bfs/base/task.h>
 #include <e2bfs/base/thread.h>
 
 #include "inodes.h"
@@ -16,13 +17,16 @@
 /* The reply to a copy counts in 32 bits. */
 #define LONGEST_COPY (1UL << 30)
 
+#define SEVERAL_WRITERS (-1)
+
 struct open_file {
 	struct list link;
 	struct handle *handle;
 	/* The opener's, for the requests that the kernel makes on nobody's behalf. */
 	bool deferred;
 	atomic_bool was_abandoned;
-	atomic_bool flushed; /* Since the last write. */
+	_Atomic pid_t writer; /* The one thread that has written since the last flush, if so. */
+	atomic_bool flushed;  /* Since the last write. */
 };
 
 static struct open_file *file_of(const struct fuse_file_info *info)
@@ -138,6 +142,10 @@ static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 
 static void reply_written(struct request *request, struct open_file *file, ssize_t result)
 {
+	pid_t none = 0, pid = request->call.pid ?: SEVERAL_WRITERS;
+
+	if (!atomic_compare_exchange_strong(&file->writer, &none, pid) && none != pid)
+		file->writer = SEVERAL_WRITERS;
 	file->flushed = false;
 	if (result == -EINTR)
 		file->was_abandoned = true;
@@ -194,11 +202,26 @@ static void op_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_f
 	reply_result(&request, ASK(handle->ops, sync, 0, &request.call, handle));
 }
 
+/* A child that the writer has started closes its copy of the descriptor at exec or exit, which
+ * says nothing about whether the file is complete. */
+static bool is_bystander(pid_t closer, pid_t writer)
+{
+	struct task_status closing, writing;
+
+	return writer > 0 && writer != closer && task_status_read(closer, &closing) &&
+	       task_status_read(writer, &writing) && closing.process != writing.process;
+}
+
 static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
 	REQUEST(request, req);
 	struct open_file *file = file_of(info);
 
+	if (is_bystander(request.call.pid, file->writer)) {
+		reply_result(&request, 0);
+		return;
+	}
+	file->writer = 0;
 	file->flushed = true;
 	request.watch = WATCH_EXIT;
 	request.link = file->handle->link;

@@ -85,10 +85,12 @@ allocate() {
 	fallocate "${@:2}" "$1"
 }
 
-# copy_range PATH OFFSET SOURCE OFFSET LENGTH [OPERAND]
+# copy_range PATH OFFSET SOURCE INODE OFFSET LENGTH [OPERAND]
 copy_range() {
-	[[ -f $3 ]] && (($(stat -c %s "$3") >= $4 + $5)) || stale "$3" || return
-	copy_bytes "$3" "$4" "$1" "$2" "$5" "${@:6}"
+	local seen
+	seen=$(stat -c '%i %s' "$3") || stale "$3" || return
+	[[ $4 == 0 || $4 == "${seen% *}" ]] && ((${seen#* } >= $5 + $6)) || stale "$3" || return
+	copy_bytes "$3" "$5" "$1" "$2" "$6" "${@:7}"
 }
 
 open_stage() {

@@ -87,7 +87,11 @@ move() {
 		((gnu)) || rmdir "$2" || return
 	elif exists "$2"; then
 		! is_directory "$1" || complain "$2" 'Not a directory' || return
-		((gnu)) || [[ ! -d $2 ]] || unlink "$2" || return
+		# GNU mv will not put a link over its own target, nor busybox a file over a link to
+		# a directory.
+		if [[ -L $1 && ! -L $2 && $1 -ef $2 ]] || [[ $gnu == 0 && -d $2 ]]; then
+			unlink "$2" || return
+		fi
 	fi
 	mv -fT "$1" "$2"
 }

@@ -108,6 +108,13 @@ static void note_foreign_change(struct node *node, const struct file_status *see
 	node->pages_valid = node->written_here = false;
 }
 
+/* A change of ours did not come out just as expected, so the sandbox may have had a hand in it. */
+static void note_unforeseen_content(struct node *node)
+{
+	node->doubts++;
+	node->pages_valid = false;
+}
+
 /* A file that we made is seen for the first time. Its writer may have noted its number and ctime,
  * as git does, so both stay. */
 static struct timespec adopt_inode(struct node *node, const struct file_status *seen)
@@ -135,6 +142,8 @@ static void take_status(struct node *node, const struct status_record *record, b
 		ctime = adopt_inode(node, seen);
 	else if (!own && (touched || !same))
 		note_foreign_change(node, seen);
+	else if (seen->size != node->status.size || !same_time(seen->mtime, node->status.mtime))
+		note_unforeseen_content(node);
 	if (!same || !same_time(ctime, node->status.ctime))
 		node_revoke_lease(node);
 

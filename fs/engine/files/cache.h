@@ -20,6 +20,14 @@ struct directory {
 	bool unused; /* Listed on a guess, and not yet needed. */
 };
 
+/* Some bytes that were read, by which a file that grew can be told from another. */
+struct sample {
+	off_t offset;
+	uint64_t hash;
+	uint32_t length;
+	unsigned edits; /* The node's, at the time. */
+};
+
 struct node {
 	struct files *files;
 	struct node *parent; /* NULL for the root, for a file in the spool, and once gone. */
@@ -47,6 +55,7 @@ struct node {
 	/* Readers compare these: any change of content, one that came from the sandbox and was no
 	 * mere growth, and one that may have been either. */
 	unsigned edits, rewrites, doubts;
+	struct sample last_read;
 
 	bool absent;      /* Stands for a name that is known not to exist. */
 	bool gone;        /* Out of the tree for good. */

@@ -47,6 +47,7 @@ void draft_unref(struct draft *draft)
 	node_unref(draft->stage);
 	free(draft->sentence);
 	free(draft);
+	retire_if_closed(node);
 	node_unref(node);
 }
 
@@ -100,10 +101,13 @@ void draft_replace(struct draft *draft, enum install how)
 	node_mark_modified(node);
 }
 
-static void end(struct draft *draft, int error, const char *sentence)
+void draft_fail(struct draft *draft, int error, const char *sentence)
 {
 	struct node *node = draft->node;
 
+	if (draft->failed)
+		return;
+	failures_add(node->files, draft, error, sentence);
 	draft->error = error;
 	draft->sentence = xstrdup(sentence);
 	draft->failed = true;
@@ -118,18 +122,17 @@ static void end(struct draft *draft, int error, const char *sentence)
 	parts_submit(draft);
 }
 
-void draft_fail(struct draft *draft, int error, const char *sentence)
+void retire_if_closed(struct node *node)
 {
-	if (draft->failed)
+	if (!node || !node->hidden || node->opens || node->gone)
 		return;
-	failures_add(draft->node->files, draft, error, sentence);
-	end(draft, error, sentence);
-}
 
-void draft_abandon(struct draft *draft)
-{
-	if (!draft->failed)
-		end(draft, -ESTALE, "the file was removed");
+	/* What is on its way may still show under another name, so it goes first. */
+	AUTO_DRAFT *draft = draft_ref(node->draft);
+	if (!draft)
+		hidden_discard(node);
+	else if (draft->replacing)
+		discard_new_content(draft);
 }
 
 int draft_result(struct call *call, struct draft *draft)
@@ -219,6 +222,9 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 	if (draft->just_created && !append && draft->node->status.size == 0)
 		draft_replace(draft, INSTALL_KEEP);
 	draft->just_created = false;
+	/* A log that was emptied, and is appended to before the emptier's last close. */
+	if (append && draft->replacing && !draft->written)
+		draft_close(draft, true);
 
 	enum part_kind kind = append && !draft->replacing ? PART_APPEND : PART_WRITE;
 	if (kind != draft->filling_kind)
@@ -235,11 +241,14 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 
 void draft_close(struct draft *draft, bool force)
 {
-	if (draft->failed || draft->node->hidden)
+	const struct node *node = draft->node;
+	bool nameless = node->hidden && (node->unborn || node->status.links <= 1);
+
+	if (draft->failed)
 		return;
 	if (!draft->replacing)
 		part_seal(draft, CARRIED_AT_LEISURE);
-	else if (force || draft->written || draft->installation.how == INSTALL_NEW)
+	else if (!nameless && (force || draft->written || draft->installation.how == INSTALL_NEW))
 		part_seal_publication(draft);
 }
 

@@ -19,8 +19,9 @@ enum part_kind {
 struct draft {
 	struct list link;
 	struct node *node; /* Held. */
-	unsigned references, writers;
-	bool deferred; /* Its last writer was. */
+	unsigned references;
+	unsigned authors; /* Open files that have had a hand in it, other than by appending. */
+	bool deferred;    /* Its last writer was. */
 
 	bool replacing;
 	bool written;      /* Since the replacement began. */
@@ -86,8 +87,9 @@ void draft_make_stage(struct draft *draft, struct node *stage);
 /* Tells a caller of the draft's failure, if any. */
 int draft_result(struct call *call, struct draft *draft);
 void draft_fail(struct draft *draft, int error, const char *sentence);
-/* Drops all that has not been queued, for a file that nobody can see any more. */
-void draft_abandon(struct draft *draft);
+
+/* Removes an unlinked file once it is closed and its last writes are through. Accepts NULL. */
+void retire_if_closed(struct node *node);
 
 /* For the queue. */
 void draft_change_ended(struct draft *draft, const struct change *change, int result,

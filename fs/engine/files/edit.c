@@ -70,7 +70,7 @@ int file_allocate(struct call *call, struct open_file *file, int mode, off_t off
 		return -EOPNOTSUPP;
 
 	LOCKED(&node->files->lock);
-	file->authored = true;
+	file_note_author(file);
 	int r = queue_admit(call, node->files) ?: draft_settle(call, file->draft, &target);
 	if (r < 0)
 		return r;
@@ -114,7 +114,7 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	off_t count = MIN((off_t)MIN(length, LONGEST_COPY), from->node->status.size - from_offset);
 	if (r < 0 || count <= 0)
 		return r;
-	to->authored = true;
+	file_note_author(to);
 	if (to->draft->just_created)
 		draft_replace(to->draft, INSTALL_KEEP);
 	r = draft_settle(call, to->draft, &target);
@@ -128,7 +128,8 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	struct change *change = draft_change(to->draft, target, "copy into", "copy_range");
 	buf_printf(&change->step, " %jd ", (intmax_t)to_offset);
 	buf_add_shell_word(&change->step, path);
-	buf_printf(&change->step, " %jd %jd", (intmax_t)from_offset, (intmax_t)count);
+	buf_printf(&change->step, " %ju %jd %jd", (uintmax_t)source->status.inode,
+		   (intmax_t)from_offset, (intmax_t)count);
 	if (files->guest->gnu_tools && to_offset >= node->status.size)
 		buf_puts(&change->step, " conv=sparse");
 	node->pages_valid = false;
@@ -142,7 +143,7 @@ static int resize(struct call *call, struct node *node, struct open_file *file, 
 	if (!S_ISREG(node->status.mode))
 		return node->directory ? -EISDIR : -EINVAL;
 	if (file && file->draft) {
-		file->authored = true;
+		file_note_author(file);
 		return draft_resize(call, file->draft, size, !file->appends);
 	}
 	if (!node_permits(node, W_OK))
@@ -219,6 +220,7 @@ static int set_attributes(struct call *call, struct node *node, struct attribute
 	add_attribute_arguments(&record->step, &change);
 	record->repeatable = true;
 	node_apply_change(node, &change);
+	node->pages_valid &= !(change.fields & CHANGE_MTIME); /* It may cover a rewrite's tracks. */
 
 	r = queue_deliver(call, node->files, record);
 	if (r < 0) {

@@ -24,6 +24,12 @@ static bool writes(int flags)
 	return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
 }
 
+void file_note_author(struct open_file *file)
+{
+	file->draft->authors += !file->authored && !file->appends;
+	file->authored = true;
+}
+
 static struct opened open_node(struct node *node, int flags, bool with_draft)
 {
 	struct open_file *file = NEW(struct open_file);
@@ -33,15 +39,14 @@ static struct opened open_node(struct node *node, int flags, bool with_draft)
 	 * pages to a reader that is in the middle of an older version. */
 	file->appends = (flags & O_APPEND) && writes(flags);
 	file->direct = !reads(flags) || file->appends || node_is_unsized(node) ||
-		       (node->rewrites && node_has_outdated_reader(node));
-	file->authored = flags & (O_CREAT | O_TRUNC);
+		       node_has_outdated_reader(node);
 	file->node = node_ref(node);
 	if (reads(flags))
 		file->reader = reader_new(node, keep_cache && node->was_read && !file->direct);
-	if (with_draft) {
+	if (with_draft)
 		file->draft = draft_of(node);
-		file->draft->writers++;
-	}
+	if (flags & (O_CREAT | O_TRUNC))
+		file_note_author(file);
 	if (!file->direct) {
 		node->was_read &= keep_cache;
 		node->pages_valid = true;
@@ -56,16 +61,16 @@ static void release(struct open_file *file)
 	struct node *node = file->node;
 
 	reader_free(file->reader);
-	if (file->draft && --file->draft->writers == 0) {
-		draft_close(file->draft, true);
+	if (file->draft && file->authored) {
+		/* An appender may stay for ever, and has no say in when new content is complete. */
+		file->draft->authors -= !file->appends;
+		if (file->draft->authors == 0 || !file->draft->replacing)
+			draft_close(file->draft, true);
 		if (!file->draft->deferred)
 			queue_hurry(node->files, file->draft->last_change);
 	}
-	if (--node->opens == 0 && node->hidden) {
-		if (node->draft)
-			draft_abandon(node->draft);
-		hidden_discard(node);
-	}
+	node->opens--;
+	retire_if_closed(node);
 	draft_unref(file->draft);
 	node->files->holders--;
 	node_unref(node);
@@ -180,7 +185,7 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 
 	int r = draft_write(call, file->draft, bytes, size, offset, append);
 	LOCKED(&file->node->files->lock);
-	file->authored = true;
+	file_note_author(file);
 	file->node->pages_valid &= !file->direct;
 	return r;
 }

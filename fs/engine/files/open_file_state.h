@@ -14,5 +14,7 @@ struct open_file {
 	bool authored;
 };
 
+void file_note_author(struct open_file *file);
+
 /* Truncates or extends the file. `replace` allows emptying it to begin a replacement. */
 int draft_resize(struct call *call, struct draft *draft, off_t size, bool replace);

@@ -24,10 +24,7 @@ struct pass {
 	off_t start, frontier;
 	size_t streak; /* Bytes asked for without a long pause. */
 	bool delivered, reached_end;
-	/* The last bytes delivered, by which a file that grew is told from another. */
-	off_t sample_offset;
-	size_t sample_length;
-	uint64_t sample_hash;
+	struct sample sample; /* The last bytes delivered. */
 };
 
 struct reader {
@@ -54,6 +51,8 @@ struct reader *reader_new(struct node *node, bool on_cached_pages)
 		.doubts = node->doubts,
 		.on_cached_pages = on_cached_pages,
 	};
+	if (on_cached_pages && node->last_read.edits == node->edits)
+		reader->pass.sample = node->last_read;
 	list_append(&node->files->readers, &reader->link);
 	return reader;
 }
@@ -78,9 +77,12 @@ bool node_is_unsized(const struct node *node)
 
 bool node_has_outdated_reader(const struct node *node)
 {
+	if (!node->opens || !(node->rewrites || node->doubts))
+		return false;
 	LIST_EACH(reader, &node->files->readers, struct reader, link)
-		if (reader->node == node && reader->pass.delivered && !reader->pass.reached_end &&
-		    reader->rewrites != node->rewrites)
+		if (reader->node == node && (reader->pass.delivered || reader->on_cached_pages) &&
+		    (reader->rewrites != node->rewrites || reader->doubts != node->doubts) &&
+		    !node->written_here)
 			return true;
 	return false;
 }
@@ -164,8 +166,8 @@ static void follow_pass(struct reader *reader, off_t offset, size_t size)
 	if (!continues) {
 		/* Unless it starts over, this may go on from pages that the kernel had. */
 		bool unseen_part = reader->on_cached_pages && offset > 0 && !pass->frontier;
-		*pass = (struct pass){ .start = unseen_part ? 0 : offset,
-				       .delivered = unseen_part };
+		*pass = unseen_part ? (struct pass){ .delivered = true, .sample = pass->sample }
+				    : (struct pass){ .start = offset };
 		reader->stale = reader->in_doubt = false;
 	}
 	pass->streak += offset + (off_t)size > pass->frontier ? size : 0;
@@ -189,7 +191,7 @@ static int follow_file(struct call *call, struct reader *reader)
 	if (reader->edits != node->edits) {
 		ranges_clear(reader->ranges);
 		if (reader->rewrites == node->rewrites)
-			reader->pass.sample_length = 0; /* Our own write may have changed it. */
+			reader->pass.sample.length = 0; /* Our own write may have changed it. */
 	}
 	reader->edits = node->edits;
 	reader->rewrites = node->rewrites;
@@ -197,33 +199,38 @@ static int follow_file(struct call *call, struct reader *reader)
 	return 0;
 }
 
-static void take_sample(struct pass *pass, const char *bytes, size_t length, off_t offset)
+static struct sample sample_of(const struct node *node, const char *bytes, size_t length,
+			       off_t offset)
 {
-	pass->sample_length = MIN(length, SAMPLE_SIZE);
-	pass->sample_offset = offset + (off_t)(length - pass->sample_length);
-	pass->sample_hash =
-		hash_bytes(bytes + length - pass->sample_length, pass->sample_length, 0);
+	size_t skipped = length - MIN(length, SAMPLE_SIZE);
+
+	return (struct sample){
+		.offset = offset + (off_t)skipped,
+		.length = length - skipped,
+		.hash = hash_bytes(bytes + skipped, length - skipped, 0),
+		.edits = node->edits,
+	};
 }
 
 /* The file has grown or been touched. It is the same one if the bytes seen last are still there. */
 static int resolve_doubt(struct call *call, struct reader *reader, const struct range *range)
 {
-	struct pass known = reader->pass;
+	bool delivered = reader->pass.delivered;
+	struct sample known = reader->pass.sample;
 	char bytes[SAMPLE_SIZE];
 
-	if (!known.sample_length)
-		take_sample(&known, range->wire.buffer, range->wire.filled,
-			    (off_t)range->wire.offset);
+	if (!known.length)
+		known = sample_of(reader->node, range->wire.buffer, range->wire.filled,
+				  (off_t)range->wire.offset);
 
-	ssize_t count =
-		read_directly(call, reader->node, bytes, known.sample_length, known.sample_offset);
+	ssize_t count = read_directly(call, reader->node, bytes, known.length, known.offset);
 	if (count < 0)
 		return (int)count;
 	reader->in_doubt = false;
-	if (hash_bytes(bytes, count, 0) == known.sample_hash)
+	if (hash_bytes(bytes, count, 0) == known.hash)
 		return 0;
 	ranges_clear(reader->ranges);
-	return known.delivered ? outdated(call, reader) : -EAGAIN;
+	return delivered ? outdated(call, reader) : -EAGAIN;
 }
 
 /* A reply gives the file's size and its time in whole seconds, which misses quick rewrites. So the
@@ -385,7 +392,8 @@ ssize_t reader_read(struct call *call, struct reader *reader, char *buffer, size
 	if (count > 0) {
 		reader->node->was_read = pass->delivered = true;
 		pass->reached_end |= offset + count >= reader->node->status.size;
-		take_sample(pass, buffer, count, offset);
+		reader->node->last_read = pass->sample =
+			sample_of(reader->node, buffer, count, offset);
 	}
 	return count;
 }

@@ -64,16 +64,6 @@ static void apply(void *context)
 		node_add_absent(from, old_name)->changed = relocation->number;
 }
 
-/* Its last close may have come while it was being hidden. */
-static void discard_if_closed(struct node *node)
-{
-	if (!node || !node->hidden || node->opens || node->gone)
-		return;
-	if (node->draft)
-		draft_abandon(node->draft);
-	hidden_discard(node);
-}
-
 static int relocate(struct call *call, struct relocation *relocation, struct change *change)
 {
 	struct node *node = relocation->node, *victim = relocation->victim;
@@ -102,7 +92,8 @@ static int relocate(struct call *call, struct relocation *relocation, struct cha
 			stop_moving(relocation);
 		parts_resume(files);
 	}
-	discard_if_closed(hides ? node : victim);
+	/* Its last close may have come while it was being hidden. */
+	retire_if_closed(hides ? node : victim);
 	return r;
 }
 

@@ -1,0 +1,94 @@
+"""Changes that cross each other: from two descriptors, two processes, or both sides of the link."""
+
+import errno
+import os
+import subprocess
+
+import pytest
+
+from harness import wait_until
+from harness.trees import opened
+
+pytestmark = pytest.mark.also_writeback
+
+
+def test_a_child_that_inherits_the_file_does_not_publish_half_of_it(work, guest, settle):
+    guest.write("file", b"old")
+    with open(work / "file", "wb", buffering=0) as file:
+        file.write(b"half")
+        subprocess.run("true", check=True)
+        settle()
+        assert guest.read("file") == b"old"
+        file.write(b" and half")
+    settle()
+    assert guest.read("file") == b"half and half"
+
+
+def test_closing_another_descriptor_does_not_publish_half_a_file(work, guest, settle):
+    guest.write("file", b"old")
+    with open(work / "file", "wb", buffering=0) as file:
+        file.write(b"half")
+        os.close(os.open(work / "file", os.O_RDWR))
+        settle()
+        assert guest.read("file") == b"old"
+
+
+def test_a_new_file_lives_on_under_its_link(work, guest, settle):
+    with opened(work / "temporary", os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
+        os.write(file, b"before ")
+        os.link(work / "temporary", work / "kept")
+        os.unlink(work / "temporary")
+        os.write(file, b"and after")
+    settle()
+    assert guest.read("kept") == b"before and after"
+    wait_until(lambda: guest.sh("ls -A").split() == ["kept"])
+
+
+def test_a_log_can_be_emptied_under_its_appender(work, guest, settle):
+    guest.write("log", b"old\n")
+    with opened(work / "log", os.O_WRONLY | os.O_APPEND) as log:
+        os.close(os.open(work / "log", os.O_WRONLY | os.O_TRUNC))
+        os.write(log, b"ours\n")
+        wait_until(lambda: guest.read("log") == b"ours\n")
+        guest.sh("echo theirs >>log")
+    settle()
+    assert guest.read("log") == b"ours\ntheirs\n"
+
+
+@pytest.mark.parametrize("change", [lambda path: path.chmod(0o755), os.utime], ids=["mode", "time"])
+def test_our_change_of_attributes_does_not_hide_their_rewrite(mount, guest, change):
+    guest.write("file", b"old")
+    path = mount("cache_timeout=100", writeback=False).at(guest) / "file"
+    assert path.read_bytes() == b"old"
+    guest.sh("printf new >file")
+    change(path)
+    assert path.read_bytes() == b"new"
+
+
+def test_a_copy_from_a_replaced_file_fails(mount, guest):
+    guest.write("source", b"short")
+    work = mount("cache_timeout=100", writeback=False).at(guest)
+    with opened(work / "source", os.O_RDONLY) as source:
+        guest.sh("echo much longer >other; mv other source")
+        copy = os.open(work / "copy", os.O_WRONLY | os.O_CREAT)
+        for attempt in (lambda: os.copy_file_range(source, copy, 100), lambda: os.close(copy)):
+            with pytest.raises(OSError) as failure:
+                attempt()
+            assert failure.value.errno == errno.ESTALE
+    assert guest.sh("ls").split() == ["source"]
+
+
+@pytest.mark.parametrize("new_size", [1 << 20, 2 << 20])
+def test_a_reader_on_cached_pages_gets_one_version(work, guest, new_size):
+    guest.write("file", b"A" * (1 << 20))
+    (work / "file").read_bytes()
+    with opened(work / "file", os.O_RDONLY) as file:
+        seen = os.read(file, 1 << 19)
+        guest.write("file", b"B" * new_size)
+        wait_until(lambda: (work / "file").read_bytes() == b"B" * new_size)
+        try:
+            while more := os.read(file, 1 << 17):
+                seen += more
+        except OSError as error:
+            assert error.errno == errno.ESTALE
+    assert set(seen) == set(b"A")
