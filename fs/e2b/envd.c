@@ -107,6 +107,15 @@ int envd_perform(struct retry *retry, struct envd *envd, const struct http_reque
 	return retry_perform(retry, &addressed, response);
 }
 
+int envd_error_in(const char *message)
+{
+	int error = errno_from_message(message);
+
+	/* These have meanings of their own here, which the sandbox must not be able to feign. */
+	bool ours = error == EAGAIN || error == EINTR || error == ECANCELED || error == ENOSYS;
+	return error && !ours ? -error : -EIO;
+}
+
 int envd_failure(struct call *call, const struct http_response *response)
 {
 	AUTO_JSON *body = json_parse(response->body.data, response->body.length);
@@ -127,8 +136,7 @@ int envd_failure(struct call *call, const struct http_response *response)
 	if (status == 507)
 		return fail(call, -ENOSPC, "the sandbox's disk is full");
 
-	int error = status == 404 ? ENOENT : errno_from_message(message);
-	return fail(call, error && error != EAGAIN ? -error : -EIO,
+	return fail(call, status == 404 ? -ENOENT : envd_error_in(message),
 		    "the sandbox answers %d: %.300s", status, message);
 }
 

@@ -74,9 +74,6 @@ int guest_probe(struct call *call, struct envd *envd, struct guest *guest)
 	script_begin(&script, guest_probe_sh);
 	script_call(&script, "probe", NULL);
 	int r = script_run(call, envd, &script, &output, PROBE_REPLY_LIMIT);
-	if (r == -ENOENT)
-		return fail(call, r, "no sandbox answers at this URL (%s): check its path",
-			    call->why);
 	if (r < 0)
 		return r;
 	if (!parse_probe(&output, guest))

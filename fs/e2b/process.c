@@ -194,6 +194,8 @@ static int subscribe(struct retry *retry, struct envd *envd, const char *url, js
 		return 0;
 	if (r < 0)
 		return r;
+	if (response.status == 404)
+		return fail(retry->call, -ENXIO, "no sandbox answers at this URL: check its path");
 	if (response.status != 200)
 		return envd_failure(retry->call, &response);
 	return fail(retry->call, -EAGAIN, "a stream from the sandbox ended before its process");

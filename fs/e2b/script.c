@@ -162,11 +162,7 @@ int script_failure(struct call *call, const char *message)
 	AUTO_FREE char *text = xstrndup(message, length);
 	const char *newline = strrchr(text, '\n');
 	const char *line = newline ? newline + 1 : text;
-	int error = errno_from_message(line);
 
-	/* These have meanings of their own here, which the sandbox must not be able to feign. */
-	if (error == 0 || error == EAGAIN || error == EINTR || error == ECANCELED ||
-	    error == ENOSYS)
-		error = EIO;
-	return fail(call, -error, "%s", *line ? line : "a script failed in the sandbox");
+	return fail(call, envd_error_in(line), "%s",
+		    *line ? line : "a script failed in the sandbox");
 }

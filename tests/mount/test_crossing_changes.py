@@ -83,12 +83,46 @@ def test_a_reader_on_cached_pages_gets_one_version(work, guest, new_size):
     guest.write("file", b"A" * (1 << 20))
     (work / "file").read_bytes()
     with opened(work / "file", os.O_RDONLY) as file:
-        seen = os.read(file, 1 << 19)
+        seen, before = os.read(file, 1 << 19), os.fstat(file).st_mtime_ns
         guest.write("file", b"B" * new_size)
-        wait_until(lambda: (work / "file").read_bytes() == b"B" * new_size)
+        wait_until(lambda: (work / "file").stat().st_mtime_ns != before)
+        assert (work / "file").read_bytes() == b"B" * new_size
         try:
             while more := os.read(file, 1 << 17):
                 seen += more
         except OSError as error:
             assert error.errno == errno.ESTALE
     assert set(seen) == set(b"A")
+
+
+@pytest.mark.parametrize("existed", [False, True])
+def test_an_unlinked_file_outlives_its_writer(work, guest, existed):
+    if existed:
+        guest.write("file", b"old")
+    writer = os.open(work / "file", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    with opened(work / "file", os.O_RDONLY) as reader:
+        os.unlink(work / "file")
+        os.write(writer, b"new")
+        os.close(writer)
+        assert os.read(reader, 10) == b"new"
+    wait_until(lambda: guest.sh("ls -A") == "")
+
+
+def test_a_removed_name_does_not_come_back(work, guest):
+    guest.write("file", b"old")
+    os.unlink(work / "file")
+    with opened(work / "file", os.O_WRONLY | os.O_CREAT):
+        os.unlink(work / "file")
+    assert os.listdir(work) == []
+
+
+def test_a_failed_deferred_write_is_not_renamed_over_a_good_file(small_disk, mount):
+    server = small_disk(4 << 20)
+    guest = server.guest()
+    guest.write("target", b"good")
+    mounted = mount(server=server, writeback=True)
+    guest.run("cat /dev/zero >filler", check=False)
+
+    subprocess.run("echo new >tmp; mv tmp target", shell=True, cwd=mounted.at(guest))
+    assert subprocess.run(["sync", mounted.path]).returncode != 0
+    assert guest.read("target") == b"good"

@@ -31,12 +31,13 @@ set_time() {
 make_node() {
 	local path=$1 owner=$2 mode=$3 kind=$6
 	shift 6
+	[[ $kind == symlink ]] && mode=
 	if exists "$path"; then
 		((redo)) || complain "$path" 'File exists' || return
 	else
 		case $kind in
 		directory) mkdir -m "$mode" "$path" && mode= ;;
-		symlink) ln -sT -- "$1" "$path" && mode= ;;
+		symlink) ln -sT -- "$1" "$path" ;;
 		file) dd if=/dev/null of="$path" conv=notrunc status=none ;;
 		socket) make_socket "$path" "$1" ;;
 		*) mknod "$path" "$kind" "$@" ;;

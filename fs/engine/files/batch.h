@@ -5,6 +5,10 @@
 
 #include "queue.h"
 
+/* A failure ends its batch, whose other payloads must then go up again. So the next batch has one
+ * record, and each after a success twice as many. */
+#define GREATEST_CAUTION 12U
+
 struct batch {
 	struct files *files;
 	uint64_t number;

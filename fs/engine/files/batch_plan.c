@@ -7,7 +7,7 @@
 #include "draft.h"
 #include "hidden.h"
 
-#define MOST_CHANGES 4096
+#define MOST_CHANGES (1U << GREATEST_CAUTION)
 #define MOST_LITTER_A_BATCH (4 * KIB)
 /* What the guest's functions leave of a script. */
 #define SCRIPT_ROOM (88 * KIB)
@@ -135,7 +135,7 @@ static size_t step_cost(const struct change *change, bool joins)
 
 void batch_plan(struct batch *batch, struct files *files, uint64_t last_number)
 {
-	size_t most = MIN(files->queue.length, MOST_CHANGES);
+	size_t most = MIN(files->queue.length, MAX(MOST_CHANGES >> files->queue.caution, 1));
 	size_t step_bytes = 0, watch_bytes = 0, payload_bytes = 0;
 
 	*batch = (struct batch){
@@ -155,8 +155,7 @@ void batch_plan(struct batch *batch, struct files *files, uint64_t last_number)
 			payload_bytes += change->payload.length + TAR_OVERHEAD;
 		if (batch->change_count &&
 		    (batch->change_count == most || change->number > last_number ||
-		     draft_has_failed(change->draft) ||
-		     step_bytes + cost + watch_bytes > SCRIPT_ROOM ||
+		     change_is_doomed(change) || step_bytes + cost + watch_bytes > SCRIPT_ROOM ||
 		     payload_bytes > MIN(4 * files->upload_pace.size, LARGEST_REQUEST)))
 			break;
 

@@ -40,6 +40,11 @@ void change_free(struct change *change)
 	free(change);
 }
 
+bool change_is_doomed(const struct change *change)
+{
+	return change->withheld || draft_has_failed(change->draft);
+}
+
 static void add_time(struct buf *step, bool given, struct timespec time)
 {
 	if (!given)

@@ -41,7 +41,7 @@ void draft_unref(struct draft *draft)
 	if (node->draft == draft)
 		node->draft = NULL;
 	if (draft->failed)
-		failures_disown(node->files, draft, false);
+		failures_disown(node->files, draft, UNTOLD);
 	list_remove(&draft->link);
 	payload_free(&draft->filling);
 	node_unref(draft->stage);
@@ -108,6 +108,8 @@ void draft_fail(struct draft *draft, int error, const char *sentence)
 	if (draft->failed)
 		return;
 	failures_add(node->files, draft, error, sentence);
+	if (draft->deferred)
+		queue_withhold(node->files);
 	draft->error = error;
 	draft->sentence = xstrdup(sentence);
 	draft->failed = true;
@@ -140,8 +142,7 @@ int draft_result(struct call *call, struct draft *draft)
 	if (!draft->failed)
 		return 0;
 	/* Whoever defers changes asks for their failures later, and must hear of all of them. */
-	if (!draft->deferred)
-		failures_disown(draft->node->files, draft, true);
+	failures_disown(draft->node->files, draft, draft->deferred ? HINTED : REPORTED);
 	return fail(call, draft->error, "%s", draft->sentence);
 }
 
@@ -242,13 +243,13 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 void draft_close(struct draft *draft, bool force)
 {
 	const struct node *node = draft->node;
-	bool nameless = node->hidden && (node->unborn || node->status.links <= 1);
+	bool unseen = node->hidden && node->opens <= 1 && (node->unborn || node->status.links <= 1);
 
 	if (draft->failed)
 		return;
 	if (!draft->replacing)
 		part_seal(draft, CARRIED_AT_LEISURE);
-	else if (!nameless && (force || draft->written || draft->installation.how == INSTALL_NEW))
+	else if (!unseen && (force || draft->written || draft->installation.how == INSTALL_NEW))
 		part_seal_publication(draft);
 }
 

@@ -7,6 +7,7 @@ struct failure {
 	const void *owner;
 	int error;
 	char *sentence;
+	bool hinted; /* Some call has failed because of it. */
 };
 
 void failures_add(struct files *files, const void *owner, int error, const char *sentence)
@@ -29,15 +30,29 @@ static void forget(struct files *files, struct failure *failure)
 	free(failure);
 }
 
-void failures_disown(struct files *files, const void *owner, bool reported)
+void failures_disown(struct files *files, const void *owner, enum telling telling)
 {
 	LIST_EACH(failure, &files->failures, struct failure, link) {
 		if (failure->owner != owner)
 			continue;
 		failure->owner = NULL;
-		if (reported)
+		failure->hinted |= telling == HINTED;
+		if (telling == REPORTED)
 			forget(files, failure);
 	}
+}
+
+int failures_hint(struct call *call, struct files *files)
+{
+	int r = 0;
+
+	LIST_EACH(failure, &files->failures, struct failure, link) {
+		if (!failure->hinted && r == 0)
+			r = fail(call, failure->error, "an earlier change failed: %s",
+				 failure->sentence);
+		failure->hinted = true;
+	}
+	return r;
 }
 
 int failures_report(struct call *call, struct files *files, struct buf *lines)

@@ -165,7 +165,11 @@ int sync_node(struct call *call, struct node *node)
 	script_call(&change->step, "sync_path", change->path, NULL);
 	change->repeatable = true;
 	r = queue_run(call, files, change, &(struct waiter){ 0 });
-	return r == -EINTR || !call->deferred ? r : failures_report(call, files, NULL) ?: r;
+	if (r == -EINTR || !call->deferred)
+		return r;
+	/* Programs often ignore the result for a directory, so that does not count as a report. */
+	return (node->directory ? failures_hint(call, files) : failures_report(call, files, NULL))
+		       ?: r;
 }
 
 int node_sync_directory(struct call *call, struct node *directory)

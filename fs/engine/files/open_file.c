@@ -233,7 +233,7 @@ int file_sync(struct call *call, struct open_file *file)
 		draft_close(draft, file->authored);
 		r = draft_await_queue(call, draft);
 	}
-	r = r ?: node->hidden ? 0 : sync_node(call, node);
+	r = r ?: node->unborn ? 0 : sync_node(call, node);
 	return draft && draft->failed ? draft_result(call, draft) : r;
 }
 

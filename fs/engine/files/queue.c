@@ -162,6 +162,27 @@ static void report(struct files *files, struct change *change, int result, const
 		log_debug("%s", sentence);
 	} else if (result < 0 && !change->draft) {
 		failures_add(files, NULL, result, sentence);
+		if (!change->withheld)
+			queue_withhold(files);
+	}
+}
+
+static bool is_deferred(const struct change *change)
+{
+	return !change->waiter && !change->quiet && (!change->draft || change->draft->deferred);
+}
+
+void queue_withhold(struct files *files)
+{
+	bool withholding = false;
+
+	LIST_EACH(change, &files->queue.waiting, struct change, link) {
+		if (!is_deferred(change) || change->taken)
+			continue;
+		if (change->withheld)
+			break;
+		withholding |= change->destroys;
+		change->withheld = withholding;
 	}
 }
 
@@ -245,8 +266,12 @@ static void settle(struct files *files, struct batch *batch, int result)
 	for (size_t step = 0; step < batch->steps_done; step++)
 		for (size_t i = 0; i < batch->steps[step]; i++)
 			finish(files, 0, NULL);
-	if (batch->steps_done < batch->step_count)
+	if (batch->steps_done < batch->step_count) {
+		files->queue.caution = GREATEST_CAUTION;
 		handle_failed_step(files, batch);
+	} else if (files->queue.caution) {
+		files->queue.caution--;
+	}
 
 	/* Without their new status, what the cache guessed for the files must be checked. */
 	batch->look.changes_done = files->queue.done;
@@ -295,8 +320,8 @@ static void send_all(void *context)
 	LOCKED(&files->lock);
 	for (const struct change *first; (first = first_change(files));) {
 		uint64_t last_number;
-		if (draft_has_failed(first->draft))
-			finish(files, -ECANCELED, "an earlier part failed");
+		if (change_is_doomed(first))
+			finish(files, -ECANCELED, "not tried, since an earlier change failed");
 		else if ((last_number = gather(files)))
 			r = send_batch(files, last_number);
 

@@ -53,6 +53,7 @@ struct change {
 	struct node *directories[2];
 	char *new_path; /* Where a subject that is `moving` will be. */
 	bool places;    /* It gives the subject its place. */
+	bool destroys;  /* A rename or removal. */
 	bool affects_links;
 
 	bool repeatable;     /* Running it again after the records behind it would do no harm. */
@@ -61,7 +62,7 @@ struct change {
 
 	/* The queue's own. */
 	struct waiter *waiter;
-	bool taken, abandoned, alone, again;
+	bool taken, abandoned, withheld, alone, again;
 	unsigned resends;
 };
 
@@ -70,6 +71,9 @@ struct change *change_new(const char *verb, char *path);
 /* A change to that node, which is then its subject. */
 struct change *change_of(const char *verb, struct node *subject);
 void change_free(struct change *change);
+
+/* Whether it is to fail without being sent. */
+bool change_is_doomed(const struct change *change);
 
 /* Adds the OWNER MODE ATIME MTIME arguments of the guest's functions. */
 void add_attribute_arguments(struct buf *step, const struct attribute_change *attributes);
@@ -87,6 +91,10 @@ int queue_admit(struct call *call, struct files *files);
 /* Sends the changes up to that number without waiting for more to join them. */
 void queue_hurry(struct files *files, uint64_t number);
 int queue_await(struct call *call, struct files *files, uint64_t number);
+
+/* A deferred change has failed. A rename or removal behind it may rest on it, as when mv copies and
+ * then unlinks, so the deferred records from the first of those on are not tried. */
+void queue_withhold(struct files *files);
 
 /* The last record, if it puts that node and can still be amended. */
 struct change *queue_amendable_put(struct node *node);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "attributes.h"
+#include "failures.h"
 #include "hidden.h"
 #include "lookup.h"
 #include "parts.h"
@@ -71,7 +72,7 @@ static int relocate(struct call *call, struct relocation *relocation, struct cha
 	bool hides = !node->hidden && relocation->directory && is_hidden_name(relocation->name);
 	int r = 0;
 
-	change->places = true;
+	change->places = change->destroys = true;
 	change->affects_links |= victim && !victim->directory && victim->status.links > 1;
 	change->directories[0] = node_ref(node->parent);
 	if (relocation->directory != node->parent)
@@ -182,6 +183,7 @@ static int remove_node(struct call *call, struct node *node)
 	struct relocation relocation = { node, hidden ? directory : NULL, hidden };
 
 	if (node->unborn) {
+		relocation.number = node->files->queue.submitted;
 		apply(&relocation);
 		return 0;
 	}
@@ -196,12 +198,18 @@ static int remove_node(struct call *call, struct node *node)
 	return relocate(call, &relocation, change);
 }
 
+/* A program that is unaware of a failed write may be about to destroy the only good copy. */
+static int admit(struct call *call, struct files *files)
+{
+	return queue_admit(call, files) ?: call->deferred ? failures_hint(call, files) : 0;
+}
+
 int node_remove(struct call *call, struct node *directory, const char *name, bool is_directory)
 {
 	LOCKED(&directory->files->lock);
 	AUTO_NODE *node = NULL;
 
-	int r = queue_admit(call, directory->files) ?: find_child(call, directory, name, &node);
+	int r = admit(call, directory->files) ?: find_child(call, directory, name, &node);
 	if (r < 0)
 		return r;
 	if (is_directory != (node->directory != NULL))
@@ -309,7 +317,7 @@ int node_rename(struct call *call, struct node *directory, const char *name,
 	AUTO_NODE *node = NULL;
 	AUTO_NODE *victim = NULL;
 
-	int r = queue_admit(call, directory->files) ?: find_child(call, directory, name, &node);
+	int r = admit(call, directory->files) ?: find_child(call, directory, name, &node);
 	if (r < 0)
 		return r;
 	r = find_child(call, new_directory, new_name, &victim);

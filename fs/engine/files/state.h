@@ -35,6 +35,7 @@ struct queue {
 	/* The sender's own. */
 	uint64_t batches;
 	bool has_receipt;
+	unsigned caution;    /* See batch.h. */
 	unsigned lone_files; /* Small files in a row that each had a round trip to themselves. */
 };
 
