@@ -126,3 +126,11 @@ def test_a_failed_deferred_write_is_not_renamed_over_a_good_file(small_disk, mou
     subprocess.run("echo new >tmp; mv tmp target", shell=True, cwd=mounted.at(guest))
     assert subprocess.run(["sync", mounted.path]).returncode != 0
     assert guest.read("target") == b"good"
+
+
+def test_a_closed_write_shows_under_the_files_other_name(work):
+    (work / "one").write_text("old")
+    os.link(work / "one", work / "two")
+    assert (work / "two").read_text() == "old"
+    (work / "one").write_text("new and longer")
+    assert (work / "two").read_text() == "new and longer"

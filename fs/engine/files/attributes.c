@@ -42,12 +42,19 @@ bool node_is_ahead_of(const struct node *node, const struct look *look)
 	       draft_is_ahead(node->draft);
 }
 
+uint64_t node_last_change(const struct node *node)
+{
+	return MAX(node->changed, has_other_names(node) ? node->files->queue.last_linked : 0);
+}
+
 bool node_is_fresh(const struct node *node, double asked)
 {
 	const struct files *files = node->files;
 
-	if (node_is_ahead_of(node, &(struct look){ .changes_done = files->queue.done }))
+	if (node_is_ahead_of(node, &(struct look){ .changes_done = UINT64_MAX }))
 		return true;
+	if (node_last_change(node) > files->queue.done)
+		return node_last_change(node) == node->changed;
 	if (has_other_names(node) && node->checked < files->links_changed_at)
 		return false;
 	return still_holds(files, node->parent, node->checked, asked);

@@ -7,6 +7,9 @@
 bool node_is_fresh(const struct node *node, double asked);
 bool listing_is_fresh(const struct node *directory, double asked);
 
+/* The number of the last change that may have touched the file, under any of its names. */
+uint64_t node_last_change(const struct node *node);
+
 /* Whether this mount knows something about the node that the look cannot have seen. */
 bool node_is_ahead_of(const struct node *node, const struct look *look);
 

@@ -51,9 +51,14 @@ void draft_unref(struct draft *draft)
 	node_unref(node);
 }
 
+bool draft_has_unqueued_bytes(const struct draft *draft)
+{
+	return draft && (draft->filling.length || !list_empty(&draft->parts));
+}
+
 bool draft_is_ahead(const struct draft *draft)
 {
-	return draft && (draft->replacing || draft->filling.length || !list_empty(&draft->parts));
+	return draft && (draft->replacing || draft_has_unqueued_bytes(draft));
 }
 
 bool draft_is_appending(const struct draft *draft)

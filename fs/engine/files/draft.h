@@ -51,6 +51,7 @@ struct draft *draft_ref(struct draft *draft);
 
 /* These accept NULL. */
 void draft_unref(struct draft *draft);
+bool draft_has_unqueued_bytes(const struct draft *draft);
 bool draft_is_ahead(const struct draft *draft);
 bool draft_is_appending(const struct draft *draft);
 bool draft_has_failed(const struct draft *draft);

@@ -110,6 +110,7 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 
 	LOCKED(&files->lock);
 	AUTO_NODE *source = NULL;
+	unsigned edits = from->node->edits;
 	int r = queue_admit(call, files) ?: settle_source(call, from->node, &source);
 	off_t count = MIN((off_t)MIN(length, LONGEST_COPY), from->node->status.size - from_offset);
 	if (r < 0 || count <= 0)
@@ -120,8 +121,10 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	r = draft_settle(call, to->draft, &target);
 	if (r < 0)
 		return r;
-	/* The kernel then copies by reading and writing. */
-	if (source->gone || source->unborn || node_is_moving(source))
+	/* If the source has changed while we waited, the kernel copies by reading and writing. */
+	if (node_last_change(from->node) > MAX(from->node->changed, files->queue.done) ||
+	    source->gone || source->unborn || node_is_moving(source) ||
+	    from->node->edits != edits || draft_has_unqueued_bytes(from->node->draft))
 		return -EOPNOTSUPP;
 
 	AUTO_FREE char *path = node_path(source);

@@ -66,6 +66,7 @@ static void tick(void *context)
 			call_sleep(&call, TICK);
 		}
 		busy = drafts_tick(files);
+		busy |= queue_tick(files);
 		busy |= readers_tick(files);
 		busy |= snapshots_tick(files, false);
 	}

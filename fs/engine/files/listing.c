@@ -4,6 +4,7 @@
 
 #include "attributes.h"
 #include "hidden.h"
+#include "queue.h"
 
 #define LONGEST_TRAIL 16
 #define STATUS_REPLY_LIMIT (256 * KIB)
@@ -110,7 +111,8 @@ static int fetch_trail(struct call *call, struct node *node, size_t longest)
 
 int fetch_status(struct call *call, struct node *node)
 {
-	int r = node_await_place(call, node);
+	int r = queue_await(call, node->files, node_last_change(node))
+			?: node_await_place(call, node);
 
 	return node->gone ? 0 : r ?: fetch_trail(call, node, LONGEST_TRAIL);
 }

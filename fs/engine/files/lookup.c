@@ -82,8 +82,9 @@ static bool is_worth_listing(struct node *parent, const struct node *child)
 static int fetch_child(struct call *call, struct node *directory, const char *name, bool first_try)
 {
 	AUTO_NODE *child = node_ref(node_child(directory, name));
+	bool awaits_change = child && node_last_change(child) > directory->files->queue.done;
 
-	if (first_try && is_worth_listing(directory, child)) {
+	if (first_try && !awaits_change && is_worth_listing(directory, child)) {
 		bool whole = directory->directory->large ||
 			     directory->directory->child_count > ENTRIES_PER_MISS;
 		int r = walk_fetch(call, directory, whole ? FOR_READING : FOR_LOOKUP, true);

@@ -31,6 +31,8 @@ uint64_t queue_submit(struct files *files, struct change *change)
 		change->subject->changed = change->number;
 	if (change->other)
 		change->other->changed = change->number;
+	if (change->affects_links)
+		queue->last_linked = change->number;
 	if (!change->quiet)
 		queue->last_wanted = change->number;
 	if (change->subject && change->places)
@@ -312,6 +314,11 @@ static int send_batch(struct files *files, uint64_t last_number)
 	return r;
 }
 
+static bool link_is_out(const struct files *files)
+{
+	return link_stats(files->envd->link).state != LINK_UP;
+}
+
 static void send_all(void *context)
 {
 	struct files *files = context;
@@ -330,4 +337,16 @@ static void send_all(void *context)
 		files_wake(files);
 	}
 	files->queue.sending = false;
+	files->queue.litter_awaits_link = files->litter.length && link_is_out(files);
+	if (files->queue.litter_awaits_link)
+		files_keep_ticking(files);
+}
+
+bool queue_tick(struct files *files)
+{
+	if (files->queue.litter_awaits_link && !link_is_out(files)) {
+		files->queue.litter_awaits_link = false;
+		submit_sweep(files);
+	}
+	return files->queue.litter_awaits_link;
 }

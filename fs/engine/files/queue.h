@@ -101,3 +101,6 @@ struct change *queue_amendable_put(struct node *node);
 
 /* Has the paths removed soon. Those without a slash are among the parts. */
 void queue_add_litter(struct files *files, const struct buf *paths);
+
+/* Removes what an outage has left, once that is over. Returns whether there is still any. */
+bool queue_tick(struct files *files);

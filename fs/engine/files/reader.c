@@ -163,11 +163,11 @@ static void follow_pass(struct reader *reader, off_t offset, size_t size)
 	bool continues = offset > pass->start && offset >= pass->frontier - DISORDER &&
 			 offset - DISORDER <= pass->frontier;
 
-	if (!continues) {
-		/* Unless it starts over, this may go on from pages that the kernel had. */
-		bool unseen_part = reader->on_cached_pages && offset > 0 && !pass->frontier;
-		*pass = unseen_part ? (struct pass){ .delivered = true, .sample = pass->sample }
-				    : (struct pass){ .start = offset };
+	/* Unless it starts over, the first read may go on from pages that the kernel had. */
+	if (reader->on_cached_pages && offset > 0 && !pass->frontier) {
+		pass->delivered = true;
+	} else if (!continues) {
+		*pass = (struct pass){ .start = offset };
 		reader->stale = reader->in_doubt = false;
 	}
 	pass->streak += offset + (off_t)size > pass->frontier ? size : 0;
@@ -354,7 +354,8 @@ static ssize_t try_read(struct call *call, struct reader *reader, char *buffer, 
 	if (draft_is_ahead(node->draft))
 		return read_draft(call, node, buffer, size, offset);
 
-	int r = queue_await(call, node->files, node->changed) ?: node_await_place(call, node);
+	int r = queue_await(call, node->files, node_last_change(node))
+			?: node_await_place(call, node);
 	if (r == 0 && node_is_unsized(node))
 		return read_unsized(call, reader, buffer, size, offset);
 	if (r == 0 && (offset >= node->status.size || !node->checked))

@@ -28,9 +28,10 @@ struct queue {
 	/* Changes are numbered from 1. All up to `done` have their result. */
 	uint64_t submitted, done;
 	uint64_t last_wanted; /* The last that is not mere housekeeping. */
+	uint64_t last_linked; /* The last to a file that has several names. */
 	uint64_t hurry_until; /* Somebody waits for the changes up to this one. */
 	pthread_cond_t hurried;
-	bool sending;
+	bool sending, litter_awaits_link;
 
 	/* The sender's own. */
 	uint64_t batches;
