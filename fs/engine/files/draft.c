@@ -5,7 +5,8 @@
 #include "hidden.h"
 #include "parts.h"
 
-/* With the largest parts, this fills a long link while earlier parts are being spliced. */
+/* Both in parts. With the largest, the first fills a long link while earlier parts are being
+ * spliced. */
 #define MOST_OUTSTANDING 10
 #define FEW_OUTSTANDING 3
 #define MOST_EXTENTS 256
@@ -154,11 +155,18 @@ int draft_result(struct call *call, struct draft *draft)
 void draft_change_ended(struct draft *draft, const struct change *change, int result,
 			const char *sentence)
 {
-	draft->outstanding -= change->payload.length > 0;
+	draft->outstanding -= change->payload.length;
 	if (result < 0)
 		draft_fail(draft, result, sentence);
 	else if (!change->pieces)
 		draft->progress.bytes += change->payload.length;
+}
+
+/* A part is not begun long before its turn, so that its size suits the link as it is by then. */
+static bool is_saturated(const struct draft *draft)
+{
+	return draft->unsent ||
+	       draft->outstanding >= MOST_OUTSTANDING * draft->node->files->upload_pace.size;
 }
 
 /* Back-pressure: first the draft's own limit, then the mount's. */
@@ -169,13 +177,13 @@ static int make_room(struct call *call, struct draft *draft, size_t cost)
 	LOCKED(&files->lock);
 	draft->deferred = call->deferred;
 	int r = draft_result(call, draft) ?: queue_admit(call, files);
-	while (r == 0 && !draft->failed && draft->outstanding >= MOST_OUTSTANDING)
+	while (r == 0 && !draft->failed && is_saturated(draft))
 		r = files_wait(call, files);
 	r = r ?: draft_result(call, draft);
 	if (r < 0 || budget_try_take(&files->upload_memory, cost))
 		return r;
 
-	if (draft->outstanding < FEW_OUTSTANDING)
+	if (draft->outstanding < FEW_OUTSTANDING * files->upload_pace.size)
 		part_seal(draft, CARRIED_UNDER_PRESSURE);
 	queue_hurry(files, files->queue.submitted);
 	UNLOCKED(&files->lock);

@@ -37,7 +37,8 @@ struct draft {
 	uint64_t sealed, submitted; /* Counts of parts. */
 	uint64_t sealed_before_replacing;
 	uint64_t last_change;
-	unsigned outstanding; /* Parts with bytes that the file does not have yet. */
+	size_t outstanding; /* Bytes that are sealed, and that the file does not have yet. */
+	unsigned unsent;    /* Parts that wait for their turn to upload. */
 	struct progress progress;
 
 	atomic_bool failed;

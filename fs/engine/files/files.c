@@ -1,5 +1,7 @@
 #include "state.h"
 
+#include <limits.h>
+
 #include "attributes.h"
 #include "draft.h"
 #include "failures.h"
@@ -12,6 +14,18 @@
 /* Seconds without a byte on the link after which an unmount stops waiting. */
 #define PATIENCE_FOR_CHANGES 10.0
 #define PATIENCE_FOR_TIDYING 1.5
+
+/* Most paths start at the home. With a guess in its place, the first one costs one round trip. */
+static void blaze_trail(struct node *node, const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+
+	for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
+		if (*name && !streq(name, ".") && strlen(name) <= NAME_MAX) {
+			node->directory->trail = node_add(node, name, S_IFDIR);
+			node = node->directory->trail;
+		}
+}
 
 struct files *files_new(struct sandbox *sandbox, double cache_timeout)
 {
@@ -43,6 +57,7 @@ struct files *files_new(struct sandbox *sandbox, double cache_timeout)
 	files->root = node_new_loose(files, "", S_IFDIR);
 
 	LOCKED(&files->lock);
+	blaze_trail(files->root, files->guest->home);
 	sweep_at_start(files);
 	return files;
 }

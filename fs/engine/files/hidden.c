@@ -6,6 +6,7 @@
 
 #include <e2bfs/base/localfs.h>
 
+#include "listing.h"
 #include "queue.h"
 
 #define PREFIX ".e2bfs-"
@@ -169,6 +170,7 @@ void sweep_at_start(struct files *files)
 	/* The first batch writes the receipt, which may not fit once the disk has filled up. */
 	queue_hurry(files, queue_submit(files, housekeeping(":", files->parts_directory)));
 	sweep_dead_mounts(&chore.call, files);
+	fetch_status(&chore.call, files->root); /* While that batch is on its way. */
 	queue_await(&chore.call, files, files->queue.submitted);
 }
 

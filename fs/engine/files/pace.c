@@ -5,7 +5,7 @@
 #define SMALLEST_REQUEST (16UL << 10)
 #define FIRST_REQUEST (256UL << 10)
 #define TARGET_SECONDS 1.0
-#define FASTEST_GROWTH 4
+#define FASTEST_GROWTH 16
 
 static void set(struct pace *pace, size_t size)
 {

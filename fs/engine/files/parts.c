@@ -25,7 +25,8 @@ static void part_free(struct part *part)
 	struct draft *draft = part->draft;
 
 	draft->submitted++;
-	draft->outstanding -= part->payload.length > 0;
+	draft->outstanding -= part->payload.length;
+	draft->unsent -= !list_empty(&part->unsent_link);
 	list_remove(&part->link);
 	list_remove(&part->unsent_link);
 	payload_free(&part->payload);
@@ -204,7 +205,9 @@ static void upload_part(struct files *files, struct part *part)
 	int r;
 
 	list_remove(&part->unsent_link);
+	draft->unsent--;
 	part->uploading = true;
+	files_wake(files);
 	{
 		UNLOCKED(&files->lock);
 		r = payload_upload(&retry, files, &part->payload, &draft->progress, &part->pieces);
@@ -265,7 +268,7 @@ static struct part *add_part(struct draft *draft, enum part_kind kind)
 	list_init(&part->unsent_link);
 	list_append(&draft->parts, &part->link);
 	draft->sealed++;
-	draft->outstanding += part->payload.length > 0;
+	draft->outstanding += part->payload.length;
 	return part;
 }
 
@@ -280,6 +283,7 @@ void part_seal(struct draft *draft, size_t carried_size)
 	struct part *part = add_part(draft, draft->filling_kind);
 	if (part->payload.length > MIN(carried_size, files->upload_pace.size)) {
 		part->ready = false;
+		draft->unsent++;
 		list_append(&files->unsent_parts, &part->unsent_link);
 		if (files->uploading < MOST_UPLOADS) {
 			files->uploading++;
