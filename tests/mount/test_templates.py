@@ -156,6 +156,15 @@ def test_bad_input_fails_the_job_before_any_request(job, app, builder, tmp_path)
         job.with_name("My App").mkdir()
 
 
+def test_a_very_deep_context_is_refused_and_the_mount_lives(job, app):
+    deepest = app.joinpath(*"d" * 256)
+    deepest.mkdir(parents=True)
+    (job / "context").symlink_to(app)
+    assert build(job) == 0
+    deepest.joinpath(*"d" * 300).mkdir(parents=True)
+    assert build(job) == 125 and "more than 256 levels deep" in read(job, "error")
+
+
 def test_the_log_is_live_and_the_context_is_held_still(job, app, builder):
     builder.may_end.clear()
     builder.failure = {"message": "apt-get failed", "step": "2"}

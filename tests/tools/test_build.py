@@ -5,6 +5,7 @@ import pty
 import resource
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -105,6 +106,18 @@ def test_a_failed_put_starts_again_with_a_fresh_link(build, builder, context, tm
     assert "signature" not in done.stdout + done.stderr
 
 
+def test_a_large_put_is_not_given_up_after_a_short_silence(build, builder, context):
+    (context / "weights").write_bytes(random_bytes(9 * MIB))
+    store = builder.store
+
+    def commit_slowly(key, received):
+        if received == int(store.requests[0].headers["content-length"]) and not store.requests[1:]:
+            time.sleep(7)
+
+    store.on_piece = commit_slowly
+    assert "starting again" not in build().stdout
+
+
 def test_links_that_stay_refused_end_the_build(build, builder):
     builder.link_lives = [-1] * 100
     done = build(check=False)
@@ -165,6 +178,11 @@ def test_every_page_of_a_failed_builds_log_is_shown(build, builder):
     assert done.returncode == 1 and "failed at step 3: exit status 100" in done.stderr
 
 
+def test_a_long_reason_is_shown_to_its_end(build, builder):
+    builder.failure = {"message": f"failed to run '{'apt-get && ' * 100}': exit status 100"}
+    assert "exit status 100" in build(check=False).stdout
+
+
 def test_a_start_whose_reply_is_lost_builds_once(build, builder):
     builder.cloud.inject("POST", START, None, after=True)
     build()
@@ -191,6 +209,8 @@ def test_a_refused_start_gives_the_servers_reason(build, builder):
         ("COPY out/file /", "the source out/file leads out of the context"),
         ("COPY up/* /", "the source up/* leads out of the context"),
         ("COPY {..,a}/file /", "the source ../file is outside the context"),
+        ("COPY app/[id] /", "the source app/[id] matches nothing in the context ([ begins a"),
+        ("COPY ['a', '/']", "the source [a, is not in the context (a JSON array needs"),
         ("COPPY a b", "'COPPY' is not an instruction"),
     ],
 )
@@ -214,6 +234,21 @@ def test_a_fifo_or_a_link_loop_does_not_hang_it(build, builder, context, tmp_pat
     assert sorted(os.listdir(unpacked)) == ["Dockerfile", "loop"]
     assert "not a regular file" in build("-f", "pipe", check=False).stderr
     assert "Too many levels" in build("-f", "loop", check=False).stderr
+
+
+@pytest.mark.parametrize("source", ["*/**", "{link,link,link-2,link/file}"])
+def test_a_link_that_a_source_goes_past_unpacks_as_a_directory(
+    build, builder, context, tmp_path, source
+):
+    (context / "real").mkdir()
+    (context / "real/file").write_text("content")
+    (context / "link").symlink_to("real")
+    (context / "link-2").symlink_to("nowhere")
+    (context / "Dockerfile").write_text(f"FROM a\nCOPY {source} /\n")
+    build()
+    unpacked = builder.unpack(*builder.builds[0].hashes, tmp_path / "out")
+    assert (unpacked / "link/file").read_text() == "content"
+    assert (unpacked / "link-2").is_symlink()
 
 
 def test_no_temporary_file_is_written(build, builder, context):

@@ -30,7 +30,8 @@ static void test_errors_name_line_and_cause(void **state)
 		{ "FROM a\nENV A=b c", "D:2: 'c' has no =" },
 		{ "FROM a\nENV A=\"b", "D:2: a closing \" is missing" },
 		{ "FROM a\nENV A=${B", "D:2: a closing } is missing" },
-		{ "FROM a\nENV A=${B:1}", "D:2: a Dockerfile has no ${NAME:1" },
+		{ "FROM a\nENV A=${B:1}",
+		  "D:2: a Dockerfile has no such form of ${...} in ${B:1}" },
 		{ "FROM a\nARG =b", "D:2: a name is missing" },
 		{ "FROM a\nCOPY a", "D:2: COPY needs a source and a destination" },
 		{ "FROM a\nCOPY --chown a b", "D:2: --chown needs a value" },
@@ -61,6 +62,16 @@ static void test_what_is_ignored_is_named(void **state)
 	assert_int_equal(recipe.warnings.count, 2);
 	assert_true(starts_with(recipe.warnings.items[0], "D:3: SHELL is ignored"));
 	assert_true(starts_with(recipe.warnings.items[1], "D:4: --mount is ignored"));
+}
+
+static void test_a_variable_in_the_image_is_warned_of(void **state)
+{
+	struct call call = { 0 };
+	AUTO_RECIPE recipe = { 0 };
+
+	assert_int_equal(dockerfile_parse(&call, "D", "ARG V=3\nFROM python:$V", &recipe), 0);
+	assert_int_equal(recipe.warnings.count, 1);
+	assert_true(starts_with(recipe.warnings.items[0], "D:2: python:$V goes to the server"));
 }
 
 static void test_growth_is_refused_or_harmless(void **state)
@@ -194,6 +205,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_errors_name_line_and_cause),
 		cmocka_unit_test(test_what_is_ignored_is_named),
+		cmocka_unit_test(test_a_variable_in_the_image_is_warned_of),
 		cmocka_unit_test(test_growth_is_refused_or_harmless),
 		cmocka_unit_test(test_every_way_of_saving_reads_alike),
 		cmocka_unit_test(test_patterns),

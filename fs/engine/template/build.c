@@ -7,6 +7,7 @@
 
 #define SHORTEST_POLL 0.1
 #define LONGEST_POLL 1.0
+#define LONGEST_WHOLE_REASON 400
 
 struct build {
 	struct api *api;
@@ -65,7 +66,8 @@ static bool repeats_earlier_parcel(const struct plan *plan, size_t item)
 static int upload_one(struct call *call, struct stage *stage, size_t item)
 {
 	struct build *build = stage->context;
-	struct upload_route route = { build->api, &build->ids, build->store, &build->report };
+	struct upload_route route = { build->api, &build->ids, build->store, &build->report,
+				      build->request->outage };
 
 	if (repeats_earlier_parcel(&build->plan, item))
 		return 0;
@@ -126,6 +128,9 @@ static int conclude(struct call *call, struct build *build, const struct build_s
 		report_text(&build->report, "Template %s is ready", build->request->name);
 		return 0;
 	}
+	/* A sentence is cut short, and a reason may quote a whole RUN before the cause. */
+	if (status->reason && strlen(status->reason) > LONGEST_WHOLE_REASON)
+		report_text(&build->report, "error: %s", status->reason);
 	call_explain(call, "the build failed%s%.40s: %s", status->failed_step ? " at step " : "",
 		     status->failed_step ?: "", status->reason ?: "the server gives no reason");
 	return 1;

@@ -23,13 +23,18 @@ static void parser_free(struct parser *parser)
 	words_free(&parser->entrypoint.words);
 }
 
-static void warn_ignored(struct parser *parser, const char *what)
+static void warn(struct parser *parser, const char *subject, const char *remark)
 {
-	AUTO_FREE char *warning = xasprintf("%s:%u: %s is ignored: E2B does not support it",
-					    parser->name, parser->now->line, what);
+	AUTO_FREE char *warning =
+		xasprintf("%s:%u: %.200s %s", parser->name, parser->now->line, subject, remark);
 
 	if (parser->recipe->warnings.count < WARNING_LIMIT)
 		words_add(&parser->recipe->warnings, warning, strlen(warning));
+}
+
+static void warn_ignored(struct parser *parser, const char *what)
+{
+	warn(parser, what, "is ignored: E2B does not support it");
 }
 
 void step_add_argument(json_object *step, const char *text)
@@ -90,6 +95,10 @@ static int parse_from(struct parser *parser)
 
 	int r = parser_unquote(parser, words.items[0], &image);
 	parser->recipe->image = buf_take(&image);
+	if (strchr(parser->recipe->image, '$'))
+		warn(parser, parser->recipe->image,
+		     "goes to the server with its variables unexpanded: write the image's name "
+		     "out");
 	return r;
 }
 

@@ -8,6 +8,8 @@
 
 #define ALTERNATIVE_LIMIT 1024
 #define SEGMENT_LIMIT 63
+/* Each level of the walk holds a descriptor, and some of a thread's small stack. */
+#define DEPTH_LIMIT 256
 
 /* One pass over the context, for one pattern. */
 struct walk {
@@ -19,6 +21,11 @@ struct walk {
 	struct words segments;
 	bool directories_only;
 	struct buf path;
+	unsigned depth;
+
+	/* Scratch space, kept off the stack. */
+	char target[PATH_MAX];
+	struct call quiet;
 
 	/* Why nothing may have been found. */
 	bool met_ignored, met_way_out;
@@ -58,10 +65,9 @@ static int cannot_read(struct walk *walk, int error)
 static int add_file(struct walk *walk, int directory, const char *name, const struct stat *status)
 {
 	struct file_list *list = walk->list;
-	char target[PATH_MAX];
 	bool is_link = S_ISLNK(status->st_mode);
 
-	ssize_t length = is_link ? readlinkat(directory, name, target, sizeof(target)) : 0;
+	ssize_t length = is_link ? readlinkat(directory, name, walk->target, PATH_MAX) : 0;
 	if (length < 0)
 		return cannot_read(walk, errno);
 	if (list->count == FILE_LIST_LIMIT)
@@ -75,7 +81,7 @@ static int add_file(struct walk *walk, int directory, const char *name, const st
 	}
 	list->files[list->count++] = (struct listed_file){
 		.path = xstrdup(buf_text(&walk->path)),
-		.target = is_link ? xstrndup(target, length) : NULL,
+		.target = is_link ? xstrndup(walk->target, length) : NULL,
 		.mode = status->st_mode,
 		.size = S_ISREG(status->st_mode) ? status->st_size : length,
 		.modified = status->st_mtime,
@@ -148,8 +154,7 @@ static int visit_past_link(struct walk *walk, const struct place *parent, const 
 	if (parent->taken_whole || !wants_children(walk, place))
 		return 0;
 
-	struct call quiet = { 0 };
-	AUTO_CLOSE int fd = context_open_directory(&quiet, walk->context, walk->path.data);
+	AUTO_CLOSE int fd = context_open_directory(&walk->quiet, walk->context, walk->path.data);
 	walk->met_way_out |= fd == -EXDEV || fd == -EDEADLK;
 	return fd < 0 ? 0 : visit_children(walk, place);
 }
@@ -191,6 +196,19 @@ static int visit(struct walk *walk, const struct place *parent, int directory, c
 	return is_directory && wants_children(walk, &place) ? visit_children(walk, &place) : 0;
 }
 
+static int check_path(struct walk *walk)
+{
+	if (walk->path.length >= PATH_MAX)
+		return fail(walk->call, -ENAMETOOLONG, "the path %.200s... is too long",
+			    walk->path.data);
+	if (walk->depth > DEPTH_LIMIT)
+		return fail(walk->call, -ENAMETOOLONG,
+			    "the path %.200s... is more than %d levels deep: leave it out with "
+			    ".dockerignore",
+			    walk->path.data, DEPTH_LIMIT);
+	return call_check(walk->call);
+}
+
 static int visit_name(struct walk *walk, const struct place *parent, int directory,
 		      const char *name)
 {
@@ -198,10 +216,9 @@ static int visit_name(struct walk *walk, const struct place *parent, int directo
 
 	buf_puts(&walk->path, length > 0 ? "/" : "");
 	buf_puts(&walk->path, name);
-	int r = walk->path.length >= PATH_MAX
-			? fail(walk->call, -ENAMETOOLONG, "the path %.200s... is too long",
-			       walk->path.data)
-			: call_check(walk->call) ?: visit(walk, parent, directory, name);
+	walk->depth++;
+	int r = check_path(walk) ?: visit(walk, parent, directory, name);
+	walk->depth--;
 	buf_truncate(&walk->path, length);
 	return r;
 }
@@ -272,13 +289,30 @@ static int compare_files(const void *a, const void *b)
 			    ((const struct listed_file *)b)->path);
 }
 
+/* A pattern may both name a link and go on past it. tar cannot unpack files below a link whose
+ * target was left behind, so the link gives way to them. The list is sorted. */
+static bool is_passed_link(const struct file_list *list, size_t index)
+{
+	const struct listed_file *link = &list->files[index];
+
+	for (size_t i = index + 1; link->target && i < list->count; i++) {
+		const char *path = list->files[i].path;
+		if (!starts_with(path, link->path))
+			break;
+		if (path[strlen(link->path)] >= '/')
+			return path[strlen(link->path)] == '/';
+	}
+	return false;
+}
+
 static void sort_without_repeats(struct file_list *list)
 {
-	size_t kept = 1;
+	size_t kept = 0;
 
 	qsort(list->files, list->count, sizeof(*list->files), compare_files);
-	for (size_t i = 1; i < list->count; i++) {
-		if (streq(list->files[i].path, list->files[kept - 1].path))
+	for (size_t i = 0; i < list->count; i++) {
+		if ((kept > 0 && streq(list->files[i].path, list->files[kept - 1].path)) ||
+		    is_passed_link(list, i))
 			listed_file_free(&list->files[i]);
 		else
 			list->files[kept++] = list->files[i];
@@ -296,6 +330,11 @@ static int explain_nothing(const struct walk *walk, const char *source)
 		cause = "leads out of the context, by a link or a mount";
 	else if (strchr(source, '$'))
 		cause = "is not in the context (E2B expands no variable in a source)";
+	else if (*source == '[' && ends_with(source, ","))
+		cause = "is not in the context (a JSON array needs double quotes, and no last "
+			"comma)";
+	else if (strchr(source, '['))
+		cause = "matches nothing in the context ([ begins a wildcard: write [[] for a [)";
 	return fail(walk->call, -ENOENT, "the source %.200s %s", source, cause);
 }
 

@@ -1,10 +1,16 @@
 #include "upload.h"
 
+#include <sys/param.h>
+
 /* A link that is refused may just have expired. Fresh ones that are too will stay so. */
 #define REFUSAL_LIMIT 3
 /* An attempt that gets no further than an earlier one counts as progress only this many times, so
  * that a store which fails each at its end is given up on. */
 #define SETBACK_LIMIT 10
+/* A large archive is dear to send again, and a store may be slow to commit it. So its connection
+ * may be silent for longer than others. */
+#define LARGE_ARCHIVE (8UL << 20)
+#define LARGE_STALL_LIMIT 60.0
 
 struct upload {
 	const struct upload_route *route;
@@ -34,6 +40,14 @@ static ssize_t read_body(void *context, char *buffer, size_t size, uint64_t offs
 	return length;
 }
 
+/* 0 leaves it to the link. Half of the outage is left for another attempt. */
+static double stall_limit(const struct upload *upload)
+{
+	if (upload->parcel->length < LARGE_ARCHIVE)
+		return 0;
+	return MAX(MIN(LARGE_STALL_LIMIT, upload->route->outage / 2), 2.0);
+}
+
 static int put(struct call *call, struct upload *upload, const struct upload_link *link)
 {
 	AUTO_PACKER *packer = packer_new(call, upload->parcel);
@@ -41,6 +55,7 @@ static int put(struct call *call, struct upload *upload, const struct upload_lin
 		.body_length = upload->parcel->length,
 		.read = read_body,
 		.context = upload,
+		.stall_limit = stall_limit(upload),
 	};
 
 	upload->packer = packer;

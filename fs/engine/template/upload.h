@@ -14,6 +14,7 @@ struct upload_route {
 	const struct build_ids *ids;
 	struct link *store;
 	struct report *report;
+	double outage; /* The store's. */
 };
 
 /* The stage's total must count the parcel. */

@@ -165,7 +165,7 @@ static int unquote_braces(struct unquoter *in, struct buf *out)
 	const char *modifier = in->at + strlen(name);
 	int modifier_length = variable_modifier_length(modifier);
 	if (modifier_length < 0)
-		return fail(in->call, -EINVAL, "a Dockerfile has no ${NAME%.2s...}", modifier);
+		return fail(in->call, -EINVAL, "a Dockerfile has no such form of ${...}");
 
 	in->at = modifier + modifier_length;
 	in->depth++;
