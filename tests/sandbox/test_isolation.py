@@ -90,6 +90,12 @@ def test_only_the_sandboxs_own_places_are_writable(sandbox, user):
     assert Guest(sandbox, user=user).sh(script).split() == places.split()[-4:]
 
 
+@pytest.mark.parametrize("user", ["user", "root"])
+def test_the_kernels_settings_are_read_only(sandbox, user):
+    script = "find /proc/sys/{fs,kernel,vm} -type f -writable; cat /proc/sys/kernel/hostname"
+    assert Guest(sandbox, user=user).sh(script) == "sandbox\n"
+
+
 def test_orphans_are_reaped_and_no_command_can_stop_the_server(inside):
     inside.sh("pid=$(sleep 0.01 >/dev/null & echo $!); while [ -e /proc/$pid ]; do sleep .01; done")
     inside.run("kill -KILL 0", check=False)

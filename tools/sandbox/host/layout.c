@@ -151,6 +151,8 @@ int layout_describe(struct call *call, const struct options *options, const char
 		return r;
 
 	words_add(arguments, "--proc", "/proc", "--dev", "/dev");
+	/* The kernel's settings obey ID 0 even without capabilities, and a new /proc has them. */
+	words_add(arguments, "--ro-bind-try", "/proc/sys", "/proc/sys");
 	words_add(arguments, "--perms", "1777", "--tmpfs", "/dev/shm");
 	words_add(arguments, "--bind", options->home, USER_HOME);
 	add_scratch(arguments, scratch, SCRATCH_TMP, "/tmp");
