@@ -8,6 +8,8 @@
 #include <e2bfs/base/table.h>
 #include <e2bfs/base/thread.h>
 
+#include "signals.h"
+
 #define LONGEST_LEASE 86400.0
 /* The kernel starts a lease when it gets the reply, which is later than we do. */
 #define LEASE_SLACK 1.0
@@ -285,6 +287,8 @@ void inodes_drop_name(struct inodes *inodes, struct item directory, const char *
 	LOCKED(&inodes->names_lock);
 	fuse_ino_t id = known_id(inodes, directory);
 
-	if (id)
+	if (id && signals_postpone()) {
 		fuse_lowlevel_notify_inval_entry(inodes->session, id, name, strlen(name));
+		signals_resume();
+	}
 }

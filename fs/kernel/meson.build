@@ -7,4 +7,5 @@ kernel_sources = files(
   'reads.c',
   'request.c',
   'session.c',
+  'signals.c',
 )

@@ -51,7 +51,7 @@ static bool is_abandoned(struct call *call)
 	struct request *request = CONTAINER_OF(call, struct request, call);
 	double now = monotonic_now();
 
-	/* libfuse tells of the session's end only after every request has been answered. */
+	/* libfuse tells of an unmount only after every request has been answered. */
 	if (fuse_session_exited(request->kernel->session))
 		request->kernel->mount->stopping = true;
 

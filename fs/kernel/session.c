@@ -13,6 +13,7 @@
 #include "handshake.h"
 #include "inodes.h"
 #include "reads.h"
+#include "signals.h"
 
 /* Calls that wait through an outage each hold a thread, and status.json must still get one. */
 #define MOST_THREADS 8192
@@ -160,9 +161,9 @@ static bool mount_session(struct kernel *kernel, const struct kernel_config *con
 	if (!session)
 		return false;
 
-	if (fuse_set_signal_handlers(session) < 0 ||
-	    fuse_session_mount(session, kernel->mount->mountpoint) < 0) {
-		fuse_remove_signal_handlers(session);
+	signals_catch(session, &kernel->mount->stopping);
+	if (fuse_session_mount(session, kernel->mount->mountpoint) < 0) {
+		signals_restore();
 		fuse_session_destroy(session);
 		return false;
 	}
@@ -212,7 +213,7 @@ static void end_session(struct kernel *kernel, bool unmounted)
 	release_all_directories(kernel);
 	inodes_close(kernel->inodes);
 	fuse_session_unmount(kernel->session);
-	fuse_remove_signal_handlers(kernel->session);
+	signals_restore();
 	fuse_session_destroy(TAKE(kernel->session));
 }
 
@@ -225,6 +226,6 @@ int kernel_serve(struct call *call, struct kernel *kernel)
 	int r = fuse_session_loop_mt(kernel->session, loop);
 	fuse_loop_cfg_destroy(loop);
 
-	end_session(kernel, r == 0); /* After a signal, it is the signal's number. */
+	end_session(kernel, r == 0 && !signals_caught());
 	return r < 0 ? fail(call, r, "the connection to the kernel broke: %s", strerror(-r)) : 0;
 }

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from harness import run, sh, wait_until
+from harness.web import Reply
 
 pytestmark = pytest.mark.also_dormice
 
@@ -94,3 +95,23 @@ def test_rate_limits_are_heeded_before_they_are_hit(cloud, mount):
     cloud.rate_limit = 3
     assert mount(source="account", env=cloud.env).status()["known_sandboxes"] == 700
     assert [request.status for request in cloud.requests] == [200] * 7
+
+
+def test_sigterm_ends_a_mount_that_is_freeing_sandboxes(cloud, mount):
+    boxes = [cloud.add(server=None) for _ in range(3)]
+    mnt = mount("timeout=1", "cache_timeout=0", source="account", env=cloud.env)
+    fleet = mnt.path / "sandboxes"
+    assert len(os.listdir(fleet)) == 3
+    for box in boxes:
+        box.kill()
+    cloud.inject("GET", "/sandboxes/.*", Reply(503), count=10**6)
+    assert not os.listdir(fleet)
+
+    # The first lookup holds up the freeing, which holds up the others.
+    lookups = []
+    for number, pause in enumerate([1.5, 0, 0, 0.3]):
+        lookups.append(subprocess.Popen(["test", "-e", fleet / f"i{number}"]))
+        time.sleep(pause)
+    mnt.process.terminate()
+    assert mnt.process.wait(10) == 0
+    assert [lookup.wait(10) for lookup in lookups] == [1] * 4
