@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <e2bfs/base/localfs.h>
+#include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>
 
 #include "e2bctl.h"
@@ -43,7 +44,10 @@ int command_cancel(struct call *call, const char *mountpoint, int argc, char **a
 		return usage_error();
 	for (int i = 1; i < argc; i++) {
 		int r = cancel(call, mountpoint, argv[i]);
-		result = r < 0 ? r : result;
+		if (r < 0) {
+			log_error("%s", call_cause(call, r));
+			result = EXIT_FAILURE;
+		}
 	}
 	return result;
 }
