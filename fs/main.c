@@ -89,7 +89,10 @@ static int start(struct call *call, struct program *program)
 		.name = program->source->name ?: options->source,
 		.fuse_options = buf_text(&options->fuse),
 	};
-	return kernel_mount(call, program->kernel, &config);
+	r = kernel_mount(call, program->kernel, &config);
+	if (r == 0 && program->source->mounted)
+		program->source->mounted(program->source);
+	return r;
 }
 
 static void finish(struct program *program)

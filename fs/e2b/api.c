@@ -241,6 +241,13 @@ static int attempt(struct retry *retry, struct api *api, const struct api_reques
 	return response.status >= 300 ? explain_refusal(retry->call, api, reply) : -EIO;
 }
 
+static int explain_giving_up(struct call *call, const struct api_reply *reply)
+{
+	return fail(call, -EHOSTUNREACH, "%s: %s", call->why,
+		    reply->status ? "try again in a minute"
+				  : "check the network, and E2B_API_URL or E2B_DOMAIN");
+}
+
 int api_call(struct call *call, struct api *api, const struct api_request *request,
 	     struct api_reply *reply)
 {
@@ -272,5 +279,5 @@ int api_call(struct call *call, struct api *api, const struct api_request *reque
 	do
 		r = attempt(&retry, api, request, &http, reply);
 	while (retry_again(&retry, &r));
-	return r;
+	return r == -EHOSTUNREACH ? explain_giving_up(call, reply) : r;
 }

@@ -189,6 +189,14 @@ int local_server_start(struct call *call, const char *home, bool network,
 	return 0;
 }
 
+bool local_server_has_ended(const struct local_server *server)
+{
+	siginfo_t ending = { 0 };
+
+	return waitid(P_PID, server->pid, &ending, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       ending.si_pid;
+}
+
 void local_server_stop(struct local_server *server)
 {
 	end_process(server);

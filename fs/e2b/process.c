@@ -96,8 +96,10 @@ static int on_stream_error(struct call *call, json_object *error)
 	for (size_t i = 0; i < COUNT_OF(codes); i++)
 		if (streq(code, codes[i].code))
 			r = codes[i].error;
-	return fail(call, r, "the sandbox cannot run a process: %.300s",
-		    json_get_string(error, "message", code));
+
+	const char *message = json_get_string(error, "message", code);
+	return fail(call, r, "the sandbox cannot run a process: %.300s%s", message,
+		    strstr(message, "username") ? ": check -o user" : "");
 }
 
 /* Nearly all bytes come in frames of one shape, which need no general parser. Go's encoder may add

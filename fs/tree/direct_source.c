@@ -51,6 +51,11 @@ int direct_source_new(struct call *call, struct mount *mount, const struct envd_
 	return sandbox_directory_connect(call, direct->directory);
 }
 
+struct link *direct_source_link(struct source *source)
+{
+	return CONTAINER_OF(source, struct direct_source, source)->sandbox->envd->link;
+}
+
 /* A token that was read from a file may have brought its line ending. */
 static char *token_from_environment(void)
 {

@@ -352,3 +352,28 @@ struct item files_tree_root(struct files_tree *tree)
 {
 	return item_of(files_root(tree->sandbox->files));
 }
+
+/* Walks as far as it can, since a link or a missing name may be on the way. */
+int files_tree_statfs_home(struct call *call, struct files_tree *tree, struct statvfs *out)
+{
+	AUTO_FREE char *path = xstrdup(tree->sandbox->guest.home);
+	struct node *at = files_root(tree->sandbox->files);
+	char *rest = NULL;
+	int r = 0;
+
+	node_hold(at);
+	for (char *name = strtok_r(path, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+		struct node_entry next;
+		if ((r = node_lookup(call, at, name, &next)) < 0)
+			break;
+		bool deeper = S_ISDIR(next.attributes.stat.st_mode);
+		node_drop(deeper ? at : next.node);
+		if (!deeper)
+			break;
+		at = next.node;
+	}
+	if (r == 0 || r == -ENOENT || r == -EACCES)
+		r = node_statfs(call, at, out);
+	node_drop(at);
+	return r;
+}

@@ -16,72 +16,109 @@
 
 struct hosted_source {
 	struct source source;
+	struct mount *mount;
 	struct fleet *fleet;
+	char *id;
+	bool created, resumed, mounted;
 };
+
+/* A sandbox that was made or resumed for nothing would be billed. Nobody knows of the first, and
+ * the second might be killed at its end, with all that it holds. */
+static void undo_start(struct hosted_source *hosted)
+{
+	struct call call = { .patience = MIN(WAKING_PATIENCE, hosted->mount->options.outage) };
+	int r = 0;
+
+	if (hosted->created)
+		r = control_kill(&call, hosted->mount->api, hosted->id);
+	else if (hosted->resumed)
+		r = control_pause(&call, hosted->mount->api, hosted->id);
+	if (r < 0)
+		fprintf(stderr, "e2bfs: warning: sandbox %s is left running\n", hosted->id);
+}
 
 static void close_source(struct source *source)
 {
 	struct hosted_source *hosted = CONTAINER_OF(source, struct hosted_source, source);
 
 	fleet_free(hosted->fleet);
+	if (!hosted->mounted)
+		undo_start(hosted);
+	free(hosted->id);
 	free(hosted);
 }
 
-/* A create or a resume asks for an hour at most. Whoever wants more may unmount at once, or close
- * the laptop, so the rest cannot be left to the keeper, nor a shortfall to the log. */
-static int grant_long_timeout(struct call *call, struct mount *mount, struct member *member)
+static void note_mounted(struct source *source)
 {
-	AUTO_SANDBOX_INFO info = { 0 };
+	struct hosted_source *hosted = CONTAINER_OF(source, struct hosted_source, source);
+
+	hosted->mounted = true;
+	if (hosted->created) {
+		printf("%s\n", hosted->id);
+		fflush(stdout);
+	}
+}
+
+static void mention_shortfall(struct mount *mount, struct member *member)
+{
 	unsigned wanted = mount->options.timeout;
 
-	if (wanted <= LONGEST_SURE_EXTENSION)
-		return 0;
-	int r = control_extend(call, mount->api, member->id, wanted);
-	double asked = monotonic_now();
-	if (r == 0)
-		r = control_get(call, mount->api, member->id, &info);
-	if (r < 0)
-		return r;
-
-	member_learn(member, &info, asked);
-	double left = info.end - api_now(mount->api);
-	if (info.end && left < wanted - SHORTFALL_TO_MENTION)
+	LOCKED(&member->lock);
+	double left = member->info.end - api_now(mount->api);
+	if (wanted > LONGEST_SURE_EXTENSION && member->info.end &&
+	    left < wanted - SHORTFALL_TO_MENTION)
 		fprintf(stderr,
 			"e2bfs: warning: the plan does not allow -o timeout=%u, so the sandbox has "
 			"%.0f minutes\n",
 			wanted, left / 60);
-	return 0;
+}
+
+static int bring_up(struct call *call, struct hosted_source *hosted, struct member *member,
+		    const struct sandbox_info *info)
+{
+	/* Before the resume, which is billed. */
+	int r = sandbox_info_check_version(call, info);
+	if (r == 0 && info->state == SANDBOX_PAUSED) {
+		r = member_resume(call, member);
+		hosted->resumed = r == 0;
+	}
+	if (r == 0)
+		r = sandbox_directory_connect(call, member->directory);
+	if (r < 0 || !(hosted->created || hosted->resumed))
+		return r;
+
+	r = member_grant_long_timeout(call, member);
+	if (r == 0)
+		mention_shortfall(hosted->mount, member);
+	return r;
 }
 
 static int attach(struct call *call, struct mount *mount, const struct sandbox_info *info,
 		  bool created, struct source **out)
 {
-	/* Before the resume, which is billed. */
-	int r = sandbox_info_check_version(call, info);
-	if (r < 0)
-		return r;
-
 	struct hosted_source *hosted = NEW(struct hosted_source);
-	hosted->fleet = fleet_new(mount, (struct item){ 0 });
+
+	*hosted = (struct hosted_source){
+		.mount = mount,
+		.fleet = fleet_new(mount, (struct item){ 0 }),
+		.id = xstrdup(info->id),
+		.created = created,
+	};
 	struct member *member = fleet_admit(hosted->fleet, info, monotonic_now());
 	hosted->source = (struct source){
 		.root = sandbox_directory_root(member->directory),
-		.name = member->id,
+		.name = hosted->id,
+		.mounted = note_mounted,
 		.close = close_source,
 	};
 
 	call->patience = MIN(WAKING_PATIENCE, mount->options.outage);
-	r = info->state == SANDBOX_PAUSED ? member_resume(call, member) : 0;
-	if (r == 0 && (created || info->state == SANDBOX_PAUSED))
-		r = grant_long_timeout(call, mount, member);
-	if (r == 0)
-		r = sandbox_directory_connect(call, member->directory);
-	if (r < 0) {
+	int r = bring_up(call, hosted, member, info);
+	if (r < 0)
 		close_source(&hosted->source);
-		return r;
-	}
-	*out = &hosted->source;
-	return 0;
+	else
+		*out = &hosted->source;
+	return r;
 }
 
 int sandbox_source_open(struct call *call, struct mount *mount, const char *text,
@@ -122,18 +159,5 @@ int new_source_open(struct call *call, struct mount *mount, const char *text, st
 	if (r == 0)
 		r = control_create(call, mount->api, template, mount->options.timeout,
 				   mount->options.outage, &info);
-	if (r < 0)
-		return r;
-
-	r = attach(call, mount, &info, true, out);
-	if (r < 0) {
-		/* Nobody knows of it, and it holds nothing. */
-		struct call cleanup = { .patience = call->patience };
-		if (control_kill(&cleanup, mount->api, info.id) < 0)
-			return fail(call, r, "%s (the new sandbox %s is left)", call->why, info.id);
-		return r;
-	}
-	printf("%s\n", info.id);
-	fflush(stdout);
-	return 0;
+	return r ?: attach(call, mount, &info, true, out);
 }

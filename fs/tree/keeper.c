@@ -12,6 +12,7 @@
 #define QUICK_LOOK 0.5
 #define SLOW_LOOK 30.0
 #define PATIENCE 10.0
+#define PARTING_PATIENCE 3.0
 
 bool keeper_wants(const struct mount_options *options, double idle)
 {
@@ -139,7 +140,7 @@ static int look_and_extend(struct call *call, struct member *member)
 
 void keeper_tend(struct call *call, struct member *member)
 {
-	call->patience = PATIENCE;
+	call->patience = call->patience ?: PATIENCE;
 	int r = look_and_extend(call, member);
 
 	LOCKED(&member->lock);
@@ -149,6 +150,19 @@ void keeper_tend(struct call *call, struct member *member)
 			  call_cause(call, r));
 	member->untended = trouble;
 	member->tended = monotonic_now();
+}
+
+static bool owes_extension(struct member *member)
+{
+	LOCKED(&member->lock);
+	member->extended = 0; /* The last one may have been cut short. */
+	return needs_extension(member) && member->sandbox->running_jobs > 0;
+}
+
+void keeper_part(struct member *member)
+{
+	if (owes_extension(member))
+		keeper_tend(&(struct call){ .patience = PARTING_PATIENCE }, member);
 }
 
 void keeper_describe(struct member *member, json_object *sandbox)

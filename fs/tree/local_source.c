@@ -25,6 +25,17 @@ static void close_source(struct source *source)
 	free(local);
 }
 
+/* It will not come back, and its port is anyone's now, so the token must not go there. */
+static int guard(struct call *call, void *context)
+{
+	struct local_source *local = context;
+
+	if (local_server_has_ended(&local->server))
+		link_block(direct_source_link(local->direct), -ENODEV,
+			   "the local sandbox has ended: unmount, and mount it again");
+	return 0;
+}
+
 static int find_home(struct call *call, const char *text, char **home)
 {
 	const char *colon = strchr(text, ':');
@@ -82,6 +93,7 @@ int local_source_open(struct call *call, struct mount *mount, const char *text, 
 		return r;
 	}
 
+	link_set_guard(direct_source_link(local->direct), guard, local);
 	local->source = (struct source){ .root = local->direct->root, .close = close_source };
 	*out = &local->source;
 	return 0;

@@ -270,6 +270,17 @@ int member_resume(struct call *call, struct member *member)
 	return r;
 }
 
+int member_grant_long_timeout(struct call *call, struct member *member)
+{
+	struct mount *mount = member->mount;
+
+	if (mount->options.timeout <= LONGEST_SURE_EXTENSION)
+		return 0;
+	int r = control_extend(call, mount->api, member->id, mount->options.timeout)
+			?: member_look(call, member, monotonic_now());
+	return MIN(r, 0);
+}
+
 static int pause_sandbox(struct call *call, struct member *member)
 {
 	struct sandbox *sandbox = sandbox_directory_sandbox(member->directory);
@@ -296,7 +307,7 @@ static int write_state(struct call *call, void *context, const char *line)
 	if (is_word(line, "pause"))
 		return pause_sandbox(call, context);
 	if (is_word(line, "resume"))
-		return member_resume(call, context);
+		return member_resume(call, context) ?: member_grant_long_timeout(call, context);
 	if (is_word(line, "kill"))
 		return give_order(call, context, order_kill);
 	return fail(call, -EINVAL, "state takes pause, resume or kill, and not '%.40s'", line);
@@ -350,6 +361,9 @@ static int open_sandbox(struct call *call, struct member *member, const struct s
 	call->patience = patience ?: MIN(CONNECT_PATIENCE, member->mount->options.outage);
 	int r = sandbox_open(call, &config, out);
 	call->patience = patience;
+	if (r == -EHOSTUNREACH)
+		return fail(call, r, "%s: check the network, and E2B_SANDBOX_URL or E2B_DOMAIN",
+			    call->why);
 	return r;
 }
 
@@ -435,6 +449,7 @@ struct member *member_new(struct mount *mount, const char *id, const char *place
 
 void member_free(struct member *member)
 {
+	keeper_part(member);
 	sandbox_directory_free(member->directory);
 	sandbox_info_free(&member->info);
 	free(member->interpreter_url);

@@ -242,33 +242,13 @@ static int getattr(struct call *call, struct item item, struct attributes *out)
 	return 0;
 }
 
-/* Walks to the home, or as far as it can, since a link or a missing name may be on the way. */
+/* A plain df comes here, and should not fail for a sandbox that is paused or gone. */
 static int statfs_home(struct call *call, struct item item, struct statvfs *out)
 {
 	struct sandbox_directory *directory = item.object;
+	int r = directory->connected ? files_tree_statfs_home(call, directory->files, out) : 0;
 
-	if (!directory->connected)
-		return 0;
-
-	AUTO_FREE char *path = xstrdup(directory->entry.sandbox->guest.home);
-	struct item at = item_hold(files_tree_root(directory->files));
-	char *rest = NULL;
-	int r = 0;
-
-	for (char *name = strtok_r(path, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-		struct entry next = { 0 };
-		if ((r = at.ops->lookup(call, at, name, &next)) < 0)
-			break;
-		bool deeper = S_ISDIR(next.attributes.stat.st_mode);
-		item_drop(deeper ? at : next.item);
-		if (!deeper)
-			break;
-		at = next.item;
-	}
-	if (r == 0 || r == -ENOENT || r == -EACCES)
-		r = at.ops->statfs(call, at, out);
-	item_drop(at);
-	return r;
+	return r == -EHOSTDOWN || r == -ENODEV ? 0 : r;
 }
 
 static int sync_files(struct call *call, struct item item)

@@ -122,6 +122,20 @@ def test_bad_input_gets_a_sentence(cloud, refusal):
     assert not box.traffic
 
 
+@pytest.mark.parametrize("option", ["user=nemo", "context=none"])
+def test_a_mount_that_fails_leaves_no_sandbox_running(option, cloud, refusal):
+    refusal("-o", option, cloud.add(state="paused").id)
+    refusal("-o", option, "new")
+    assert [box.state for box in cloud.sandboxes.values()] == ["paused", "gone"]
+
+
+def test_a_server_that_does_not_answer_gets_a_fix(cloud, refusal):
+    box = cloud.add(server=None)
+    assert "E2B_SANDBOX_URL" in refusal("-o", "outage=0.2", box.id)
+    cloud.inject("GET", ".*", None, count=1000)
+    assert "E2B_API_URL" in refusal(box.id)
+
+
 def test_an_old_envd_is_named_and_costs_nothing(cloud, refusal):
     box = cloud.add(envd_version="0.4.2", state="paused")
     assert re.search(r"envd 0\.4\.2.*needs 0\.5\.7", refusal(box.id))

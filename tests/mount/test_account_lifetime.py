@@ -92,6 +92,29 @@ def test_an_idle_mount_lets_its_sandbox_expire(hosted):
     assert error_of(mnt.files) == errno.ENODEV
 
 
+def test_df_keeps_no_sandbox_alive(hosted):
+    box, mnt = hosted("timeout=2", "cache_timeout=0.3", seconds=2)
+    assert os.statvfs(mnt.path).f_blocks > 0
+    wait_until(lambda: os.statvfs(mnt.path) and box.state == "gone", "the end", timeout=10)
+    wait_until(lambda: os.statvfs(mnt.path).f_blocks == 0, "df to show no disk")
+
+
+def test_a_job_that_is_left_at_once_still_gets_its_time(cloud, hosted, guest):
+    box, mnt = hosted("timeout=3000")
+    cloud.inject("POST", ".*/(refreshes|connect)", Reply(429, headers={"Retry-After": "1"}))
+    start_command(mnt, guest.name, "sleep 5")
+    mnt.ctl("unmount")
+    assert box.end - time.time() == pytest.approx(3000, abs=60)
+
+
+def test_resume_grants_a_timeout_of_hours(cloud, hosted):
+    cloud.cap = 86400
+    box, mnt = hosted("timeout=28800", "keepalive=never")
+    order(mnt, "pause")
+    order(mnt, "resume")
+    assert box.end - time.time() == pytest.approx(28800, abs=60)
+
+
 def test_keepalive_never_lets_a_busy_sandbox_expire(hosted, guest):
     box, mnt = hosted("keepalive=never", "cache_timeout=0", seconds=2, auto_pause=True)
     work = mnt.at(guest)

@@ -1,5 +1,6 @@
 """Starting and stopping e2bfs, and what it says to bad input."""
 
+import errno
 import os
 import re
 import signal
@@ -109,6 +110,16 @@ def test_a_local_sandbox_has_a_network_only_if_asked(mount):
 def test_a_crash_takes_the_local_sandbox_with_it(mount, point, local):
     mount(source=local, path=point).kill()
     assert_nothing_is_left(point)
+
+
+def test_a_local_sandbox_that_has_died_is_gone_at_once(mount):
+    mounted = mount("cache_timeout=0", source="local")
+    (child,) = Path(f"/proc/{mounted.pid}/task/{mounted.pid}/children").read_text().split()
+    os.kill(int(child), signal.SIGKILL)
+    with pytest.raises(OSError) as caught:
+        wait_until(lambda: not os.listdir(mounted.files), "a call to fail")
+    assert caught.value.errno == errno.ENODEV
+    assert (mounted.path / "state").read_text() == "gone\n"
 
 
 def test_sigterm_unmounts(mnt):

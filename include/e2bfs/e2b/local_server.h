@@ -15,4 +15,6 @@ struct local_server {
 /* Returns once it listens. Stop it whatever the result. With `network`, it shares ours. */
 int local_server_start(struct call *call, const char *home, bool network,
 		       struct local_server *server);
+/* Any thread may ask, between the start and the stop. */
+bool local_server_has_ended(const struct local_server *server);
 void local_server_stop(struct local_server *server);

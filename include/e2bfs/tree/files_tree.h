@@ -15,3 +15,7 @@ void files_tree_free(struct files_tree *tree);
 
 /* Borrowed: hold it to keep it. */
 struct item files_tree_root(struct files_tree *tree);
+
+/* The disk of the user's home. This is no use of the sandbox: desktops and monitors ask it of
+ * every mount, for ever. */
+int files_tree_statfs_home(struct call *call, struct files_tree *tree, struct statvfs *out);

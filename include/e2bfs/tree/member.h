@@ -54,3 +54,6 @@ int member_look(struct call *call, struct member *member, double since);
 enum sandbox_state member_state(struct member *member);
 
 int member_resume(struct call *call, struct member *member);
+/* A create or a resume asks for an hour at most. This asks for the rest of -o timeout, which cannot
+ * be left to the keeper: whoever wants that much may unmount at once, or close the laptop. */
+int member_grant_long_timeout(struct call *call, struct member *member);

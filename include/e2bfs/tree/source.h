@@ -14,6 +14,9 @@ struct source {
 	/* Optional: what /proc/mounts shows, if not SOURCE itself. No secret. */
 	const char *name;
 
+	/* Optional. Runs once the mount is there, and may print on standard output, which is still
+	 * the user's. Until then, close() undoes what the opening did to the sandbox. */
+	void (*mounted)(struct source *source);
 	/* Optional. Adds members to status.json, on any thread. Never waits for the network.
 	 * Connected sandboxes are there already: see sandbox_directory.h. */
 	void (*describe)(struct source *source, json_object *status);
@@ -21,8 +24,8 @@ struct source {
 	void (*close)(struct source *source);
 };
 
-/* Fails with a sentence, and leaves nothing behind, unless the source works. It may start threads,
- * and may print on standard output, which is still the user's. The call has a short patience. */
+/* Fails with a sentence, and leaves nothing behind, unless the source works. It may start threads.
+ * The call has a short patience. */
 typedef int source_opener(struct call *call, struct mount *mount, const char *text,
 			  struct source **out);
 
@@ -38,3 +41,5 @@ source_opener account_source_open; /* account, account:KEY=VALUE */
 /* An envd at a known address. Of the configuration, only the URL, token and no_proxy count. */
 int direct_source_new(struct call *call, struct mount *mount, const struct envd_config *address,
 		      struct source **out);
+/* Borrowed from a source that direct_source_new() has made. */
+struct link *direct_source_link(struct source *source);
