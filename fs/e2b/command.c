@@ -61,7 +61,13 @@ static bool parse_phase(const char *word, const char *problem, struct command_st
 		state->phase = COMMAND_FAILED;
 		snprintf(state->why, sizeof(state->why),
 			 "the command's end is unknown: the sandbox was restarted, or the process "
-			 "or the files that record it were removed");
+			 "that records it was killed");
+	} else if (streq(word, "deleted")) {
+		state->phase = COMMAND_FAILED;
+		state->deleted = true;
+		snprintf(state->why, sizeof(state->why),
+			 "the command's end is unknown: its files in the sandbox were deleted, so "
+			 "spare e2bfs-* when you clear /var/tmp");
 	} else if (parse_u64(word, &code) && code <= 255) {
 		state->phase = COMMAND_EXITED;
 		state->exit_code = (int)code;
@@ -81,6 +87,7 @@ int command_parse_state(struct fields *fields, struct command_state *out)
 		PHASE,
 		PROBLEM,
 		SESSION,
+		PUMPS,
 		STDOUT_SIZE,
 		STDERR_SIZE,
 		COUNT
@@ -92,11 +99,11 @@ int command_parse_state(struct fields *fields, struct command_state *out)
 			return 0;
 
 	*out = (struct command_state){ .name = field[NAME] };
-	bool valid = parse_id(field[RUN], &out->run) &&
-		     parse_phase(field[PHASE], field[PROBLEM], out) &&
-		     parse_u64(field[SESSION], &out->session) &&
-		     parse_log_size(field[STDOUT_SIZE], &out->sizes[PROCESS_STDOUT]) &&
-		     parse_log_size(field[STDERR_SIZE], &out->sizes[PROCESS_STDERR]);
+	bool valid =
+		parse_id(field[RUN], &out->run) && parse_phase(field[PHASE], field[PROBLEM], out) &&
+		parse_u64(field[SESSION], &out->session) && parse_u64(field[PUMPS], &out->pumps) &&
+		parse_log_size(field[STDOUT_SIZE], &out->sizes[PROCESS_STDOUT]) &&
+		parse_log_size(field[STDERR_SIZE], &out->sizes[PROCESS_STDERR]);
 	return valid ? 1 : -EPROTO;
 }
 

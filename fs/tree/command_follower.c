@@ -76,6 +76,13 @@ static void confirm_launch(struct following *following)
 	command->named_at = monotonic_now();
 }
 
+/* No survey is going to find it, but what this mount has of it must stay until it is removed. */
+static void keep_locally(struct job *job)
+{
+	LOCKED(&commands_of(job)->lock);
+	((struct command *)job->state)->named_run = 0;
+}
+
 static int begin_starting(struct call *call, struct commands *commands)
 {
 	int r = 0;
@@ -251,5 +258,7 @@ int command_follow_run(struct call *call, struct job_run *run, const struct comm
 		return explain_refusal(call, r);
 	if (r < 0)
 		return fail(call, r, "the command's end is unknown: %s", call_cause(call, r));
+	if (last->deleted)
+		keep_locally(run->job);
 	return last->phase == COMMAND_FAILED ? fail(call, -EIO, "%s", last->why) : last->exit_code;
 }

@@ -78,6 +78,7 @@ static void learn(struct commands *commands, json_object *process, double began)
 
 	AUTO_RUN *run = job_run_new(job);
 	command_run_attach(run, 0, LAUNCH_CONFIRMED);
+	job_run_set_note(run, COMMAND_PID_NOTE, SCRIPT_NUMBER(pid));
 	job_show(job, run);
 }
 

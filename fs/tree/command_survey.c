@@ -64,12 +64,17 @@ static void adopt(struct job *job, const struct command_state *found)
 static void extend_ended(struct job *job, const struct command_state *found)
 {
 	AUTO_RUN *run = job_current_run(job);
-	const struct command_run *state = run->state;
+	enum job_status status = job_run_status(run);
 
-	if (job_run_status(run) != JOB_EXITED || !state || state->id != found->run)
+	if (status != JOB_EXITED && status != JOB_FAILED)
+		return;
+
+	struct command_run *state = run->state;
+	if (!state || state->id != found->run)
 		return;
 	for (unsigned i = 0; i < COMMAND_LOGS; i++)
 		chunk_log_extend(run->logs[i], found->sizes[i]);
+	state->logs_are_final = found->phase != COMMAND_RUNNING && found->pumps == 0;
 }
 
 static void learn(struct commands *commands, const struct command_state *found, double began)
@@ -175,6 +180,26 @@ static void refresh_known(struct commands *commands, struct job *job)
 		return;
 	commands->next_background_survey = now + BACKGROUND_INTERVAL;
 	job_directory_spawn(commands->directory, survey_in_background, commands);
+}
+
+static bool may_grow(struct job_run *run)
+{
+	const struct command *command = run->job->state;
+	const struct command_run *state = run->state;
+
+	LOCKED(&commands_of(run->job)->lock);
+	return state && state->id == command->named_run && !state->logs_are_final;
+}
+
+/* For a reader such as tail -f, which looks up no name once it has its descriptor. */
+void command_look(struct job *job)
+{
+	if (!job_has_ended(job))
+		return;
+
+	AUTO_RUN *run = job_current_run(job);
+	if (job_run_status(run) != JOB_RUNNING && may_grow(run))
+		refresh_known(commands_of(job), job);
 }
 
 int commands_refresh(struct call *call, struct job_directory *directory, const char *name)

@@ -180,7 +180,8 @@ static int signal_command(struct call *call, struct job_run *run, int signal)
 	const struct spool *spool = &commands_of(run->job)->spool;
 	int r = 0;
 
-	if (!state)
+	bool ended = job_run_status(run) != JOB_RUNNING;
+	if (!state || (ended && (!state->id || state->launch != LAUNCH_CONFIRMED)))
 		return -ESRCH;
 	if (!state->id)
 		return foreign_signal(call, run, signal);
@@ -292,6 +293,7 @@ struct job_directory *commands_new(struct mount *mount, struct sandbox *sandbox)
 		.refresh = commands_refresh,
 		.load_inputs = command_load_inputs,
 		.watch = foreign_watch,
+		.look = command_look,
 		.closing = deliver_before_closing,
 		.free_context = free_commands,
 		.free_job_state = free_command,

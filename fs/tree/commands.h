@@ -60,6 +60,7 @@ struct command_run {
 	struct commands *commands;
 	uint64_t id;
 	_Atomic enum launch launch;
+	atomic_bool logs_are_final;
 	struct feed *input;
 	struct command_log {
 		struct command_run *run;
@@ -96,6 +97,7 @@ int command_fetch_log(struct call *call, void *context, uint64_t offset, uint64_
 /* command_survey.c */
 
 int commands_refresh(struct call *call, struct job_directory *directory, const char *name);
+void command_look(struct job *job);
 int command_load_inputs(struct call *call, struct job *job);
 
 /* command_foreign.c */

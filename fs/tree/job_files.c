@@ -74,6 +74,7 @@ static int getattr_file(struct call *call, struct item item, struct attributes *
 	/* Without its size, an input can still be removed. Opening it tells what is wrong. */
 	if (is_input(item.tag) && job_load_inputs(call, job) == -EINTR)
 		return -EINTR;
+	job_look_at(job, item.tag);
 
 	LOCKED(&job->directory->lock);
 	if (!is_input(item.tag))

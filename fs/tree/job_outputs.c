@@ -60,6 +60,12 @@ off_t job_output_size(struct job *job, enum job_file file)
 	return blocks(file) ? 0 : (off_t)strlen(text_of(job->run, file, scratch));
 }
 
+void job_look_at(struct job *job, enum job_file file)
+{
+	if (is_log(file) && job->directory->kind->look)
+		job->directory->kind->look(job);
+}
+
 static bool has_ended(struct job_run *run)
 {
 	LOCKED(&run->job->directory->lock);
@@ -92,6 +98,7 @@ static ssize_t read_output(struct call *call, struct handle *handle, char *buffe
 		return read_exit_code(output->run, buffer, size, offset);
 	if (is_log(output->file)) {
 		AUTO_RUN *run = job_current_run(output->run->job);
+		job_look_at(run->job, output->file);
 		return chunk_log_read(call, run->logs[output->file - FILE_LOG], buffer, size,
 				      offset);
 	}
@@ -133,10 +140,11 @@ static int send_signal(struct call *call, void *context, const char *line)
 			    "'%.40s' is not a signal: write INT, TERM, KILL or a number", line);
 
 	AUTO_RUN *run = job_current_run(job);
-	if (job_run_status(run) != JOB_RUNNING)
-		return -ESRCH;
-	if (job->directory->kind->signal)
+	enum job_status status = job_run_status(run);
+	if (status != JOB_NEW && job->directory->kind->signal)
 		return job->directory->kind->signal(call, run, signal);
+	if (status != JOB_RUNNING)
+		return -ESRCH;
 	if (!job_signal_ends(signal))
 		return fail(call, -EINVAL, "%s can only be cancelled: write INT, TERM or KILL",
 			    job->name);

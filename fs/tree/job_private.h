@@ -59,5 +59,6 @@ int job_resize_input(struct call *call, struct job *job, unsigned input, off_t s
 
 int job_open_output(struct call *call, struct job *job, enum job_file file, int flags,
 		    struct handle **out);
+void job_look_at(struct job *job, enum job_file file);
 /* Needs the lock. */
 off_t job_output_size(struct job *job, enum job_file file);

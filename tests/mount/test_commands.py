@@ -6,6 +6,7 @@ import random
 import select
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -244,6 +245,36 @@ def test_a_background_child_does_not_hold_back_the_end(job, guest):
     job.await_output(b"\nlate\n")
 
 
+@pytest.mark.also_busybox
+def test_an_open_log_shows_what_a_background_child_prints(job, guest):
+    job.run(f"{{ {until('go')}; echo late; }} &")
+    with open(job / "stdout", "rb", buffering=0) as log:
+        time.sleep(0.3)  # The survey that the open may have begun must not find the line.
+        guest.write("go", "")
+        assert wait_until(log.read, "the line") == b"late\n"
+
+
+@pytest.mark.also_busybox
+def test_a_signal_reaches_a_child_that_outlived_the_shell(job, guest):
+    job.start("(trap '' TERM; echo ready; exec sleep 300); :").await_output(b"ready")
+    job.write(signal="TERM\n")
+    assert job.wait() == 143 and processes_in(guest, guest.dir)
+    job.write(signal="KILL\n")
+    wait_until(lambda: not processes_in(guest, guest.dir), "the child to end")
+    job.run("true")
+    assert errno_of(job.write, signal="KILL\n") == errno.ESRCH
+
+
+@pytest.mark.also_busybox
+def test_a_child_of_a_removed_command_lives_on_and_fills_no_disk(job, guest):
+    job.run(f"{{ {until('go')}; seq 50000 && touch survived; }} &")
+    guest.sh(f"ln /var/tmp/e2bfs-*/v1/commands/{guest.name}/stdout /var/tmp/{guest.name}")
+    job.path.rmdir()
+    guest.write("go", "")
+    wait_until(lambda: guest.exists("survived"), "the child to print")
+    assert guest.sh(f"wc -c </var/tmp/{guest.name}; rm /var/tmp/{guest.name}").strip() == "0"
+
+
 def test_status_json_names_the_jobs(job, mnt, guest):
     job.start("exit 4").wait()
     listed = {"path": f"commands/{guest.name}", "status": "exited", "exit_code": 4}
@@ -266,6 +297,7 @@ def test_the_commands_of_others_show_as_pid_n(mount, guest):
         try:
             job = wait_until(find, "the command to be listed")
             assert job.status == "running" and (job / "stdout").stat().st_size == 0
+            assert job.path.name == "pid-" + (job / "pid").read_text().strip()
             assert errno_of(job.write, signal="INT\n") == errno.EINVAL
             with open(job / "stdout.follow", "rb") as output:
                 assert output.readline() == b"tick\n"

@@ -5,8 +5,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import E2BCTL, sh
-from harness.jobs import command, until
+from harness import E2BCTL, sh, wait_until
+from harness.jobs import command, processes_in, until
 
 
 def own_jobs(guest):
@@ -43,11 +43,18 @@ def test_run_ends_with_its_pipeline(mnt):
     assert sh(script, E2BCTL, mnt.path, endless, env=mnt.env) == "y\n141\n"
 
 
+def test_run_ends_a_command_that_ignores_a_broken_pipe(mnt, guest, work):
+    endless = "(trap '' PIPE; while echo y; do sleep 0.02; done); :"
+    sh('"$1" run "$2" | head -1 || :', E2BCTL, endless, env=mnt.env, cwd=work)
+    wait_until(lambda: not processes_in(guest, guest.dir), "its processes to end")
+
+
 def test_run_detached_leaves_a_job_that_has_started(mnt, guest, work, mount):
     arguments = ("run", "--detach", guest.name, f"{until('go')}; echo over")
     assert mnt.ctl(*arguments, cwd=work).stdout == f"{mnt.path}/commands/{guest.name}\n"
-    again = mnt.ctl(*arguments, cwd=work, check=False)
+    again = mnt.ctl(*arguments, check=False)
     assert again.returncode == 125 and "still running" in again.stderr
+    assert (command(mnt, guest, make=False) / "cwd").read_text() == f"{guest.dir}/\n"
     mnt.kill()
 
     guest.write("go", "")
@@ -65,6 +72,10 @@ def test_code_prints_values_and_exceptions_and_keeps_pictures(mnt, mode, tmp_pat
     failed = mnt.ctl("code", "--language", "cobol", input="x", check=False)
     assert failed.returncode == 125 and "cobol" in failed.stderr
     assert list((mnt.path / "code").iterdir()) == []
+
+    data = "type('J', (), {'_repr_json_': lambda self: [1]})()"
+    assert mnt.ctl("code", input=data).stderr.endswith("/1.json\n")
+    assert mnt.ctl("code", input="[1]").stderr == ""
 
     picture = "type('P', (), {'_repr_png_': lambda self: b'PNG'})()"
     with open(mnt.ctl("code", input=picture).stderr.split()[-1], "rb") as result:

@@ -111,6 +111,24 @@ def test_a_command_whose_supervisor_dies_has_failed(mnt, guest):
     assert job.stdout == b"before\n"
 
 
+def test_killing_the_pumps_is_harmless_or_reported(mnt, guest):
+    job = command(mnt, guest)
+    script = f"echo one; sleep 0.2; kill -%s $(cat {spool_of(guest)}/pumps); sleep 0.1; seq 1; :"
+    assert job.run(script % "TERM") == b"one\n1\n"
+    assert "output ends here" in job.failure(script % "KILL")
+
+
+def test_a_command_that_deletes_its_spool_keeps_its_error_and_output(mount, guest):
+    mnt = mount("cache_timeout=0")
+    job = command(mnt, guest)
+    job.start(f"echo one; {until('go')}; rm -r $(realpath {spool_of(guest)}) {spool_of(guest)}")
+    job.await_output(b"one")
+    guest.write("go", "")
+    assert job.wait() == 125 and guest.name in os.listdir(mnt.path / "commands")
+    assert "were deleted" in job.error and job.stdout == b"one\n"
+    shutil.rmtree(job.path)
+
+
 def cache_size(mnt):
     descriptors = (f"/proc/{mnt.pid}/fd/{fd}" for fd in os.listdir(f"/proc/{mnt.pid}/fd"))
     kept = [path for path in descriptors if "e2bfs-logs" in os.path.realpath(path)]

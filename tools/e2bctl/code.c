@@ -67,6 +67,21 @@ static void print_result(const char *directory, const char *name)
 		log_warning("cannot print %s/%s: %s", directory, name, strerror(-r));
 }
 
+/* A list or a dictionary comes as JSON too, and its text says all. That of an object does not. */
+static bool repeats_text(const char *directory, const char *name)
+{
+	const char *extension = strchrnul(name, '.');
+	struct call call = { 0 };
+	char first;
+
+	if (!streq(extension, ".json"))
+		return false;
+
+	AUTO_FREE char *text = xasprintf("%.*s.txt", (int)(extension - name), name);
+	AUTO_CLOSE int fd = open_in_mount(&call, directory, text, O_RDONLY);
+	return fd >= 0 && read(fd, &first, 1) == 1 && (first == '[' || first == '{');
+}
+
 /* Prints those that are text, as a console would, and names the others. True if there are any. */
 static bool show_results(const struct local_job *job)
 {
@@ -78,8 +93,7 @@ static bool show_results(const struct local_job *job)
 	for (int i = 0; i < count; i++) {
 		AUTO_FREE struct dirent *entry = entries[i];
 		bool text = streq(strchrnul(entry->d_name, '.'), ".txt");
-		/* A list or a dictionary comes as both, and its text says all. */
-		bool repeats = streq(strchrnul(entry->d_name, '.'), ".json");
+		bool repeats = repeats_text(directory, entry->d_name);
 		if (text)
 			print_result(directory, entry->d_name);
 		else if (!repeats)

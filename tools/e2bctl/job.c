@@ -34,6 +34,18 @@ static char *sandbox_around(const char *mountpoint, const char *here)
 	return xstrndup(here, strchrnul(here + strlen(fleet), '/') - here);
 }
 
+/* Before any of its inputs is overwritten. */
+static int refuse_if_running(struct call *call, const struct local_job *job)
+{
+	AUTO_BUF status = { 0 };
+
+	int r = local_job_read(call, job, "status", &status);
+	if (r == 0 && starts_with(buf_text(&status), "running"))
+		return fail(call, -EBUSY,
+			    "%s is still running: wait for it, or choose another name", job->path);
+	return r;
+}
+
 int local_job_make(struct call *call, const char *mountpoint, const char *kind, const char *name,
 		   struct local_job *job)
 {
@@ -49,8 +61,10 @@ int local_job_make(struct call *call, const char *mountpoint, const char *kind, 
 		job->working_directory = xstrdup(streq(here, files) ? "/" : here + strlen(files));
 
 	job->path = xasprintf("%s/%s/%s", sandbox, kind, name ?: made_up);
-	if (mkdir(job->path, 0700) == 0 || (name && errno == EEXIST))
+	if (mkdir(job->path, 0700) == 0)
 		return 0;
+	if (name && errno == EEXIST)
+		return refuse_if_running(call, job);
 	if (errno == ENOENT)
 		return fail(call, -errno,
 			    "%s has no %s/: change to a directory in sandboxes/ID first", sandbox,
@@ -68,9 +82,6 @@ int local_job_write(struct call *call, const struct local_job *job, const char *
 {
 	int fd = open_in_mount(call, job->path, file, O_WRONLY | O_CREAT | O_TRUNC);
 
-	if (fd == -EBUSY)
-		return fail(call, fd, "%s is still running: wait for it, or choose another name",
-			    job->path);
 	if (fd < 0)
 		return fd;
 

@@ -10,7 +10,7 @@ struct local_job {
 	char *path; /* Of its directory. */
 	/* The sandbox's name for the working directory, or NULL if that is not in files/. */
 	char *working_directory;
-	const char *broken_pipe; /* The signal to send when nobody reads the output any more. */
+	const char *broken_pipe; /* The signals to send when nobody reads the output any more. */
 };
 
 #define AUTO_LOCAL_JOB AUTO(local_job_free) struct local_job

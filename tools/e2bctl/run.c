@@ -126,7 +126,8 @@ int command_run(struct call *call, const char *mountpoint, int argc, char **argv
 {
 	static const struct option options[] = { { "detach", required_argument, NULL, 'd' },
 						 { 0 } };
-	AUTO_LOCAL_JOB job = { .broken_pipe = "PIPE" };
+	/* Python and Node ignore PIPE, and count on a failed write that would never come. */
+	AUTO_LOCAL_JOB job = { .broken_pipe = "PIPE\nHUP\n" };
 	AUTO_BUF script = { 0 };
 	const char *name = NULL;
 

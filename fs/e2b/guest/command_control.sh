@@ -18,13 +18,20 @@ remove_command() {
 	release_name "$2" && rm -rf "$3"
 }
 
+# Once the command's own process has ended, one with its number is a stranger.
+has_processes() {
+	read_state .
+	[[ $state == running ]] && return
+	((${#pumps[@]})) && [[ $state == lost || ! -e /proc/$session ]]
+}
+
 # signal_command SPOOL RUN SIGNAL RECEIPT: reaches each process group of the command's session.
 signal_command() {
 	local file fields
 	local -A groups
-	cd "$1/runs/$2" || return
-	read_state .
-	[[ $state == running && $session -gt 1 ]] || return 0
+	[[ -L $1/runs/$2/signal.$4 ]] && return
+	cd "$1/runs/$2" && has_processes || complain "$2" 'No such process' || return
+	[[ $session -gt 1 ]] || return 0
 	ln -s sent "signal.$4" 2>/dev/null || [[ ! -L signal.$4 ]] || return 0
 
 	# For a moment after its start, the command has no group of its own.

@@ -50,6 +50,18 @@ run_command() {
 	exec setsid "${reset[@]}" bash -l -c '. "$1"; set --; eval "$e2bfs_cmd"' bash "$PWD/setup"
 }
 
+# A command's `killall cat` is not meant for this one.
+pump() {
+	trap '' HUP INT TERM
+	exec cat >>"$1" 2<>complaint 3>&- 5<&- 9>&-
+}
+
+was_killed() {
+	kill -0 "$1" && return 1
+	wait "$1"
+	(($? > 128))
+}
+
 # drain PID LOG: waits until a pump has passed on what the command wrote. A background child may
 # hold the pipe, so the pump need not end: it is enough that it sleeps, which it does only on an
 # empty pipe, or that it has moved more than a pipe holds.
@@ -83,10 +95,11 @@ supervise() {
 	else
 		exec 5</dev/null
 	fi
-	exec 3> >(exec cat >>stdout 2<>complaint 5<&- 9>&-)
+	exec 3> >(pump stdout)
 	out=$!
-	exec 4> >(exec cat >>stderr 2<>complaint 3>&- 5<&- 9>&-)
+	exec 4> >(pump stderr)
 	err=$!
+	echo "$out $err" >pumps
 	(exec <&5 >&3 2>&4 3>&- 4>&- 5<&- 9>&- && run_command)
 	code=$?
 
@@ -94,6 +107,9 @@ supervise() {
 	drain "$out" stdout
 	drain "$err" stderr
 	read -r problem <complaint
+	if was_killed "$out" || was_killed "$err"; then
+		problem='the process that kept it was killed'
+	fi
 	record "$code" "$problem"
 	exec 9>&-
 	rm -rf setup ${1:+"$1"}
@@ -101,7 +117,7 @@ supervise() {
 
 # The supervisor gets a file of its own, so that `pkill -f` finds none of these words in its name.
 write_supervisor() {
-	declare -f feed print_setup run_command drain record supervise &&
+	declare -f feed print_setup run_command pump was_killed drain record supervise &&
 		print_restore_environment && printf 'supervise %q\n' "$1"
 }
 

@@ -31,7 +31,9 @@ struct command_state {
 	enum command_phase phase;
 	int exit_code;
 	char why[320]; /* If it failed. */
+	bool deleted;  /* It failed, and nothing of it is left in the spool. */
 	uint64_t session;
+	uint64_t pumps; /* After the end, the logs may grow while there are any. */
 	uint64_t sizes[COMMAND_LOGS];
 };
 
@@ -85,7 +87,8 @@ int command_follow(struct retry *retry, const struct spool *spool,
 int command_read_log(struct retry *retry, const struct spool *spool, uint64_t run,
 		     enum process_output which, struct envd_range *range);
 
-/* Delivered once, to all of the command's processes. */
+/* Delivered once, to all of the command's processes. After its end, -ESRCH unless a child of it
+ * still holds an output open. */
 int command_signal(struct call *call, const struct spool *spool, uint64_t run, int signal);
 /* Deletes the run that has the name, and the run given. -EBUSY if the first is running. */
 int command_remove(struct call *call, const struct spool *spool, const char *name, uint64_t run);

@@ -92,7 +92,7 @@ struct job_kind {
 	int (*run)(struct call *call, struct job_run *run);
 	/* Just before that, with the directory's lock held: it may set run->state, and no more. */
 	void (*prepare)(struct job_run *run);
-	/* For a running job. The default is job_run_cancel(). */
+	/* For a job that has started, even if it has ended. The default is job_run_cancel(). */
 	int (*signal)(struct call *call, struct job_run *run, int signal);
 
 	/* mkdir, before the job is listed, and rmdir, while it cannot start. Either may refuse. */
@@ -106,6 +106,8 @@ struct job_kind {
 	int (*load_inputs)(struct call *call, struct job *job);
 	/* A log, or `wait`, has been opened (+1) or released (-1). */
 	void (*watch)(struct job_run *run, int change);
+	/* A log is about to be read or measured. It must not wait. */
+	void (*look)(struct job *job);
 
 	/* When the directory is freed: before its runs are stopped, and after its jobs are gone. */
 	void (*closing)(void *context);
