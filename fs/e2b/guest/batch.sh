@@ -2,8 +2,8 @@
 # Runs a numbered batch of steps exactly once, however often and whenever it is sent.
 #
 # Attempts exclude each other with a lock, and share a receipt: the batch, its next step, and
-# whether that step is `waiting`, `begun` or `failed`. The receipt is overwritten in place, and the
-# lock is an empty file, so both work on a full disk.
+# whether that step is `waiting`, `begun` or `failed`. The receipt and the last step's complaint are
+# overwritten in place, and the lock is an empty file, so all work on a full disk.
 #
 # The reply is two fields, each ended by a NUL: the number of steps done (or `late` or `lost`) and
 # the complaint of the step that failed. Then comes the status of each watched path.
@@ -63,7 +63,7 @@ take_lock() {
 }
 
 write_receipt() {
-	printf '%s %s %s %s\0' "$batch" "$1" "$2" "${3-}" 1<>"$control/receipt" || exit
+	printf '%s %s %s\0' "$batch" "$1" "$2" 1<>"$control/receipt" || exit
 }
 
 make_directories() {
@@ -73,7 +73,8 @@ make_directories() {
 		make_spool "${directory%/mounts/*}" && chmod 700 "${directory%/v1/mounts/*}" &&
 			mkdir -p "$directory"
 	done
-	[[ -s $control/receipt ]] || printf '0 0 waiting \0%1000s' '' 1<>"$control/receipt" || exit
+	[[ -s $control/complaint ]] || printf '%4096s' '' 1<>"$control/complaint" || exit
+	[[ -s $control/receipt ]] || printf '0 0 waiting\0%100s' '' 1<>"$control/receipt" || exit
 }
 
 # begin_batch NUMBER RECEIPT: RECEIPT is `expected`, or else it may be made: `new`, or `redo` if
@@ -86,12 +87,19 @@ begin_batch() {
 	exec 9<"$control/receipt"
 	take_lock
 
-	local seen complaint
-	read -r -d '' seen next state complaint <&9
+	local seen
+	read -r -d '' seen next state <&9
 	((seen <= batch)) || exit 1
 	((seen == batch)) || next=0 state=waiting
-	[[ $state == failed ]] && failure=$complaint
 	index=0
+}
+
+# In this shell, since a fork costs as much as most steps.
+attempt() {
+	umask 077
+	"$@" && return
+	printf '\0'
+	return 1
 }
 
 # step FUNCTION ARGUMENT...: the function sees `redo` if it may have run before, in part or whole.
@@ -102,12 +110,11 @@ step() {
 		[[ $state == begun || $redo_all ]] && redo=1 || redo=0
 		state=waiting
 		write_receipt "$index" begun
-		if ! failure=$("$@" 2>&1); then
-			((${#failure} > 900)) && failure=${failure: -900}
-			write_receipt "$index" failed "${failure:=a step failed}"
+		if ! attempt "$@" 1<>"$control/complaint" 2>&1; then
+			state=failed
+			write_receipt "$index" failed
 			end_batch
 		fi
-		failure=
 	fi
 	((++index))
 }
@@ -120,14 +127,20 @@ again() {
 }
 
 end_batch() {
-	# A sweep of this very mount leaves no receipt to write.
-	[[ $failure || ! -d $control ]] || write_receipt "$index" waiting
-	printf '%s\0%s\0' "$index" "$failure"
+	local complaint=
+	if [[ $state == failed ]]; then
+		IFS= read -r -d '' complaint <"$control/complaint"
+		((${#complaint} > 2000)) && complaint=${complaint: -2000}
+		: "${complaint:=a step failed}"
+	elif [[ -d $control ]]; then # Unless this very mount was swept.
+		write_receipt "$index" waiting
+	fi
+	printf '%s\0%s\0' "$index" "$complaint"
 	((${#watched[@]})) && describe "${watched[@]}" 2>/dev/null
-	rm -f "${litter[@]}" "${flags[@]}"
+	# Dead flags do no harm, so they do not get a fork to themselves.
+	((${#litter[@]} || ${#flags[@]} > 16)) && rm -f "${litter[@]}" "${flags[@]}"
 	exit 0
 }
 
 flags=()
-failure=
 redo_all=
