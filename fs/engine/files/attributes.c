@@ -7,6 +7,8 @@
  * one, a walk through it would fetch it again and again, in quadratic time. */
 #define LIFE_PER_ENTRY 40e-6
 
+#define AGEING 0.7
+
 static bool same_time(struct timespec a, struct timespec b)
 {
 	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
@@ -66,6 +68,13 @@ bool listing_is_fresh(const struct node *directory, double asked)
 	bool yet_to_be_made = !directory->status.inode && directory->placed > files->queue.done;
 
 	return yet_to_be_made || still_holds(files, directory, directory->directory->listed, asked);
+}
+
+bool listing_is_ageing(const struct node *directory)
+{
+	double age = monotonic_now() - directory->directory->listed;
+
+	return directory->directory->listed && age > AGEING * lifetime(directory->files, directory);
 }
 
 double look_stamp(const struct files *files, const struct look *look)

@@ -6,6 +6,8 @@
 /* `asked` is when the question came: what was learnt after that is fresh for it in any case. */
 bool node_is_fresh(const struct node *node, double asked);
 bool listing_is_fresh(const struct node *directory, double asked);
+/* Whether most of its life is over. */
+bool listing_is_ageing(const struct node *directory);
 
 /* The number of the last change that may have touched the file, under any of its names. */
 uint64_t node_last_change(const struct node *node);

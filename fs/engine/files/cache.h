@@ -8,9 +8,10 @@
 struct directory {
 	struct list children;
 	size_t child_count;
-	double listed; /* When its names were last known to be complete. */
-	bool large;    /* Too large to list for the sake of one name. */
-	bool fetching, fetching_below;
+	double listed;         /* When its names were last known to be complete. */
+	uint64_t listed_after; /* The last change that was done by then. */
+	bool large;            /* Too large to list for the sake of one name. */
+	bool fetching, fetching_below, renewing;
 
 	/* How it is being used, from which lookup.c and walk.c guess what comes next. */
 	struct node *trail; /* The child that was last looked up. */

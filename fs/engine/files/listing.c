@@ -180,6 +180,7 @@ static void complete_directory(struct node *directory, const struct look *look)
 		    child->checked <= look->started)
 			node_detach(child);
 	directory->directory->listed = look_stamp(directory->files, look);
+	directory->directory->listed_after = look->changes_done;
 }
 
 static void close_directories(struct merge *merge, unsigned depth, bool complete)

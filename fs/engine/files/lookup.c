@@ -144,6 +144,8 @@ int node_lookup(struct call *call, struct node *directory, const char *name, str
 	AUTO_NODE *child = NULL;
 
 	int r = find_child(call, directory, name, &child);
+	if (r == -ENOENT && !directory->gone)
+		walk_note_miss(directory);
 	if (r < 0)
 		return r;
 	walk_note_use(directory, FOR_LOOKUP);

@@ -1,7 +1,10 @@
 #include "ranges.h"
 
+#include "listing.h"
+
 #define MOST_AHEAD_A_READER 6
 #define MOST_AHEAD 16
+#define WORTH_A_LOOK 4 /* Ranges, before the reader has come to them. */
 #define SMALLEST_AHEAD (256 * KIB)
 
 static void fill_window(struct ranges *ranges);
@@ -76,6 +79,7 @@ static void ranges_unref(struct ranges *ranges)
 
 void ranges_close(struct ranges *ranges)
 {
+	ranges->closed = true;
 	ranges_clear(ranges);
 	ranges_unref(ranges);
 }
@@ -110,6 +114,30 @@ static void count_bytes(struct envd_range *wire)
 	range->reported = MAX(range->reported, wire->filled);
 }
 
+int ranges_look(struct call *call, struct ranges *ranges)
+{
+	LIST_EACH(range, &ranges->list, struct range, link)
+		range->being_looked = range->done;
+
+	ranges->looking = true;
+	int r = fetch_status(call, ranges->node);
+	ranges->looking = false;
+	files_wake(ranges->node->files);
+
+	LIST_EACH(range, &ranges->list, struct range, link)
+		range->looked |= r == 0 && range->being_looked;
+	return r;
+}
+
+static size_t count_unlooked(const struct ranges *ranges)
+{
+	size_t count = 0;
+
+	LIST_EACH(range, &ranges->list, struct range, link)
+		count += range->done && !range->looked;
+	return count;
+}
+
 static void fetch_range(void *context)
 {
 	struct range *range = context;
@@ -127,8 +155,14 @@ static void fetch_range(void *context)
 	files->reading_ahead -= range->ahead;
 	if (r >= 0)
 		fill_window(ranges);
-	range_unref(range);
 	files_wake(files);
+
+	/* So that a fast reader does not have to stop for it. */
+	ranges->references++;
+	range_unref(range);
+	if (!ranges->looking && count_unlooked(ranges) >= WORTH_A_LOOK)
+		ranges_look(&(struct call){ .stop = &ranges->closed }, ranges);
+	ranges_unref(ranges);
 }
 
 static off_t range_end(const struct range *range)

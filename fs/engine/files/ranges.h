@@ -18,9 +18,9 @@ struct range {
 	char *cause;
 
 	/* For the reader, which must know that all it delivers is from one version. */
-	bool alone;     /* Nothing else has to agree with it. */
-	bool confirmed; /* The file was still the same after it came. */
-	bool being_confirmed;
+	bool alone;                /* Nothing else has to agree with it. */
+	bool being_looked, looked; /* See ranges_look(). */
+	bool confirmed;            /* The file was then still the same. */
 	size_t consumed;
 };
 
@@ -33,6 +33,8 @@ struct ranges {
 	/* What to fetch ahead, as places become free. */
 	off_t ahead_from, ahead_to;
 	unsigned running_ahead;
+	bool looking;
+	atomic_bool closed;
 };
 
 struct ranges *ranges_new(struct node *node);
@@ -43,6 +45,10 @@ void ranges_close(struct ranges *ranges);
  * caller gets a reference. */
 struct range *ranges_demand(struct ranges *ranges, off_t offset, off_t end);
 void ranges_read_ahead(struct ranges *ranges, off_t from, off_t to);
+
+/* A reply gives the file's size and its time in whole seconds, which misses quick rewrites. So this
+ * fetches the file's status after ranges have come, once for all that have. */
+int ranges_look(struct call *call, struct ranges *ranges);
 
 /* Drops those that lie outside the span, unless somebody waits for them; or all of them. */
 void ranges_trim(struct ranges *ranges, off_t from, off_t to);

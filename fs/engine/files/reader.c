@@ -33,7 +33,7 @@ struct reader {
 	struct ranges *ranges;
 	struct pass pass;
 	unsigned edits, rewrites, doubts; /* The node's, as of what is in `ranges`. */
-	bool on_cached_pages, in_doubt, stale, confirming, cancelled, counted;
+	bool on_cached_pages, in_doubt, stale, resolving, cancelled, counted;
 	unsigned reading;
 	double last_read;
 	struct buf unsized;
@@ -233,25 +233,18 @@ static int resolve_doubt(struct call *call, struct reader *reader, const struct 
 	return delivered ? outdated(call, reader) : -EAGAIN;
 }
 
-/* A reply gives the file's size and its time in whole seconds, which misses quick rewrites. So the
- * file's status is fetched after ranges have come, once for all that have. */
-static int confirm_ranges(struct call *call, struct reader *reader, const struct range *needed)
+/* The file's status has been fetched since the range came, and tells whether the range will do. */
+static int confirm(struct call *call, struct reader *reader, struct range *range)
 {
-	struct list *list = &reader->ranges->list;
+	int r = reader->node->gone ? outdated(call, reader) : follow_file(call, reader);
 
-	LIST_EACH(range, list, struct range, link)
-		range->being_confirmed = range->done;
-
-	reader->confirming = true;
-	int r = fetch_status(call, reader->node);
-	r = r ?: reader->node->gone ? outdated(call, reader) : follow_file(call, reader);
-	if (r == 0 && reader->in_doubt && !needed->dropped)
-		r = resolve_doubt(call, reader, needed);
-	reader->confirming = false;
-	files_wake(reader->node->files);
-
-	LIST_EACH(range, list, struct range, link)
-		range->confirmed |= r == 0 && range->being_confirmed;
+	if (r == 0 && reader->in_doubt && !range->dropped) {
+		reader->resolving = true;
+		r = resolve_doubt(call, reader, range);
+		reader->resolving = false;
+		files_wake(reader->node->files);
+	}
+	range->confirmed = r == 0;
 	return r;
 }
 
@@ -275,8 +268,10 @@ static int await_range(struct call *call, struct reader *reader, struct range *r
 			range_drop(range);
 		} else if (range->done && speaks_for_itself(reader, range)) {
 			range->confirmed = true;
-		} else if (range->done && !reader->confirming) {
-			r = confirm_ranges(call, reader, range);
+		} else if (range->looked && !reader->resolving) {
+			r = confirm(call, reader, range);
+		} else if (range->done && !range->looked && !reader->ranges->looking) {
+			r = ranges_look(call, reader->ranges);
 		} else {
 			r = files_wait(call, reader->node->files);
 		}

@@ -134,3 +134,25 @@ int walk_fetch(struct call *call, struct node *directory, enum listing_purpose p
 	}
 	return r;
 }
+
+static void renew(void *context)
+{
+	struct node *directory = context;
+	struct files *files = directory->files;
+
+	LOCKED(&files->lock);
+	walk_fetch(&(struct call){ .stop = &files->stopping }, directory, FOR_READING, false);
+	directory->directory->renewing = false;
+	node_unref(directory);
+}
+
+void walk_note_miss(struct node *directory)
+{
+	struct directory *state = directory->directory;
+
+	if (state->renewing || directory->changed <= state->listed_after ||
+	    !listing_is_ageing(directory) || !listing_is_fresh(directory, monotonic_now()))
+		return;
+	state->renewing = true;
+	workers_run(directory->files->workers, renew, node_ref(directory));
+}

@@ -14,3 +14,7 @@ int walk_fetch(struct call *call, struct node *directory, enum listing_purpose p
 
 /* The directory's listing has been of use. */
 void walk_note_use(struct node *directory, enum listing_purpose purpose);
+
+/* A missing name has been asked for. In a directory that is being filled, more will be, so its
+ * listing is renewed in the background before it expires. */
+void walk_note_miss(struct node *directory);
