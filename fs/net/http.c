@@ -24,7 +24,7 @@ struct exchange {
 	size_t header_bytes;
 	double last_movement;
 	int unacknowledged; /* Bytes in the socket, when last looked at. */
-	int error; /* Why we ended it ourselves. */
+	int error;          /* Why we ended it ourselves. */
 };
 
 static bool is_success(const struct http_response *response)

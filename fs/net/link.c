@@ -288,9 +288,9 @@ int retry_perform(struct retry *retry, const struct http_request *request,
 	metered.no_proxy |= link->no_proxy;
 	double began = monotonic_now();
 	r = http_perform(retry->call, link->pool, &metered, response);
-	log_debug("%s at %.3f took %.1f ms: status %d, %ju bytes up, %ju down", request->method, began,
-		  (monotonic_now() - began) * 1000, response->status, (uintmax_t)response->sent,
-		  (uintmax_t)response->received);
+	log_debug("%s at %.3f took %.1f ms: status %d, %ju bytes up, %ju down", request->method,
+		  began, (monotonic_now() - began) * 1000, response->status,
+		  (uintmax_t)response->sent, (uintmax_t)response->received);
 
 	link->bytes_sent += response->sent - meter.sent;
 	link->bytes_received += response->received - meter.received;
