@@ -1,6 +1,7 @@
 """One contestant's one attempt at a case, and the means to measure it."""
 
 import json
+import mmap
 import os
 import secrets
 import shlex
@@ -13,9 +14,22 @@ from pathlib import Path
 
 from .inputs import Inputs
 from .servers import Envd, link_to
-from .system import KIB, REPO, Unavailable, Word, cpu_seconds, environment, peak_rss, require, run
+from .system import (
+    GIB,
+    KIB,
+    MIB,
+    REPO,
+    Unavailable,
+    Word,
+    cpu_seconds,
+    environment,
+    peak_rss,
+    require,
+    run,
+)
 
 SDK_SCRIPTS = Path(__file__).parent / "sdk"
+MOST_WARMED = 2 * GIB
 
 
 class Trial:
@@ -49,9 +63,18 @@ class Trial:
         self.cleanup.callback(self.envd.shell, f"rm -rf {shlex.quote(path)}")
         return path
 
+    def warm_up(self) -> None:
+        """A virtual machine may hand free memory back to its host, and pays dearly to touch it
+        again. Whoever went first would pay for the others, so it is touched before every run.
+        """
+        if self.amount >= MIB:
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+            mmap.mmap(-1, min(3 * self.amount, MOST_WARMED), flags).close()
+
     @contextmanager
     def measure(self, pid: int) -> Iterator[None]:
         """Adds the time of a block, and the CPU time and peak RSS of the filesystem serving it."""
+        self.warm_up()
         cpu, start = cpu_seconds(pid), time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
@@ -63,6 +86,7 @@ class Trial:
         # A child of ours would start with our own peak RSS, so a small program is put in between.
         usage = self.scratch / "usage"
         meter = (require("time", "the time package"), "-f", "%U %S %M", "-o", usage)
+        self.warm_up()
         start = time.perf_counter()
         output = run(*meter, *command, env=environment(**variables), stdin=stdin)
         self.seconds += time.perf_counter() - start
