@@ -244,6 +244,7 @@ int envd_download(struct retry *retry, struct envd *envd, struct envd_range *ran
 		.headers = (const char *[]){ header, NULL },
 		.write = fill_range,
 		.context = &download,
+		.reply_limit = range->length,
 		.bulk = true,
 	};
 	AUTO_RESPONSE response = { 0 };

@@ -12,7 +12,8 @@
 #define DEFAULT_STALL_LIMIT 30.0
 #define FAILURE_BODY_LIMIT (64UL << 10)
 #define HEADERS_LIMIT (64UL << 10)
-#define BULK_BUFFER_SIZE (256L << 10)
+#define SMALLEST_BUFFER (16UL << 10)
+#define LARGEST_BUFFER (256UL << 10)
 
 struct exchange {
 	struct call *call;
@@ -163,8 +164,11 @@ static void configure(struct exchange *exchange, struct curl_slist *headers)
 		curl_easy_setopt(easy, CURLOPT_READDATA, exchange);
 	}
 	if (request->bulk) {
+		/* libcurl's buffer is outside the budget, so it stays a fraction of what it
+		 * carries. */
+		uint64_t size = (has_body ? request->body_length : request->reply_limit) / 16;
 		curl_easy_setopt(easy, has_body ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE,
-				 BULK_BUFFER_SIZE);
+				 (long)MIN(MAX(size, SMALLEST_BUFFER), LARGEST_BUFFER));
 		/* On a connection of its own, HTTP/2 could only add a second, smaller window. */
 		curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	}

@@ -63,7 +63,10 @@ static int step_failure(struct call *call, const char *complaint)
 	if (r == -EIO &&
 	    (strstr(call->why, ": Wrote only ") || ends_with(call->why, ": short write")))
 		r = -ENOSPC;
-	return r == -ENOSPC ? fail(call, r, "the sandbox's disk is full") : r;
+	if (r == -ENOSPC)
+		return fail(call, r, "the sandbox's disk is full");
+	/* The tool's own words would only add the names of hidden files. */
+	return r == -EIO || r == -ESTALE ? r : fail(call, r, "%s", strerror(-r));
 }
 
 static int read_reply(struct batch *batch)

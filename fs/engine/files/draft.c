@@ -130,6 +130,14 @@ void draft_fail(struct draft *draft, int error, const char *sentence)
 	parts_submit(draft);
 }
 
+void draft_fail_writing(struct draft *draft, int error, const char *cause)
+{
+	AUTO_FREE char *path = node_path(draft->node);
+	AUTO_FREE char *sentence = xasprintf("cannot write %s: %s", path, cause);
+
+	draft_fail(draft, error, sentence);
+}
+
 void retire_if_closed(struct node *node)
 {
 	if (!node || !node->hidden || node->opens || node->gone)
@@ -227,7 +235,7 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 		/* What follows a lost write must not be published as if it were whole. */
 		LOCKED(&files->lock);
 		if (r < 0 && r != -EINTR)
-			draft_fail(draft, r, call_cause(call, r));
+			draft_fail_writing(draft, r, call_cause(call, r));
 		return r == -EINTR ? r : draft_result(call, draft);
 	}
 

@@ -89,6 +89,8 @@ void draft_make_stage(struct draft *draft, struct node *stage);
 /* Tells a caller of the draft's failure, if any. */
 int draft_result(struct call *call, struct draft *draft);
 void draft_fail(struct draft *draft, int error, const char *sentence);
+/* The same, with a sentence made of the path and the cause. */
+void draft_fail_writing(struct draft *draft, int error, const char *cause);
 
 /* Removes an unlinked file once it is closed and its last writes are through. Accepts NULL. */
 void retire_if_closed(struct node *node);

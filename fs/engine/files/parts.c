@@ -150,20 +150,12 @@ static void submit(struct part *part)
 	part_free(part);
 }
 
-static void fail_with_file_gone(struct draft *draft)
-{
-	AUTO_FREE char *sentence = xasprintf(
-		"cannot write %s: it was removed or replaced in the sandbox", draft->node->name);
-
-	draft_fail(draft, -ESTALE, sentence);
-}
-
 void parts_submit(struct draft *draft)
 {
 	AUTO_DRAFT *held = draft_ref(draft);
 
 	if (!draft->failed && draft->node->gone && !list_empty(&draft->parts))
-		fail_with_file_gone(draft);
+		draft_fail_writing(draft, -ESTALE, "it was removed or replaced in the sandbox");
 
 	LIST_EACH(part, &draft->parts, struct part, link) {
 		bool unwanted = draft->failed ||
@@ -214,12 +206,8 @@ static void upload_part(struct files *files, struct part *part)
 	}
 	part->uploading = false;
 	part->ready = r == 0;
-	if (r < 0) {
-		AUTO_FREE char *path = node_path(draft->node);
-		AUTO_FREE char *sentence =
-			xasprintf("cannot write %s: %s", path, call_cause(&upload.call, r));
-		draft_fail(draft, r, sentence);
-	}
+	if (r < 0)
+		draft_fail_writing(draft, r, call_cause(&upload.call, r));
 	parts_submit(draft);
 }
 

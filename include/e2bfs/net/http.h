@@ -45,7 +45,7 @@ struct http_request {
 
 	size_t reply_limit;   /* For a collected body, past which it is -EMSGSIZE. 0: 1 MiB. */
 	double stall_limit;   /* Seconds with no byte moving. 0: a default. May be INFINITY. */
-	bool bulk;            /* Worth large buffers. */
+	bool bulk;            /* Size the buffers by body_length, or else by reply_limit. */
 	bool expect_continue; /* Let the server refuse before the body is sent. */
 	/* Use a new connection: on an idle one that turns out dead, a request may have run. */
 	bool never_repeat;
