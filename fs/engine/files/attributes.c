@@ -147,9 +147,10 @@ static struct timespec adopt_inode(struct node *node, const struct file_status *
 	return ctime;
 }
 
-static void take_status(struct node *node, const struct status_record *record, bool own)
+static void take_status(struct node *node, const struct status_record *record)
 {
 	const struct file_status *seen = &record->status;
+	bool own = node->changed_unseen;
 	bool touched = !same_time(seen->ctime, node->guest_ctime);
 	bool same = looks_the_same(node, seen);
 	struct timespec ctime = touched ? seen->ctime : node->status.ctime;
@@ -170,6 +171,7 @@ static void take_status(struct node *node, const struct status_record *record, b
 	node->status = *seen;
 	node->status.ctime = ctime;
 	node->guest_ctime = seen->ctime;
+	node->changed_unseen = false;
 }
 
 static bool is_another_file(const struct node *node, const struct file_status *seen)
@@ -184,7 +186,7 @@ static bool is_another_file(const struct node *node, const struct file_status *s
 }
 
 struct node *node_observe(struct node *node, const struct status_record *record,
-			  const struct look *look, bool own)
+			  const struct look *look)
 {
 	const struct file_status *seen = &record->status;
 	bool overtaken = node->checked > look->started &&
@@ -192,7 +194,7 @@ struct node *node_observe(struct node *node, const struct status_record *record,
 
 	if (node_is_ahead_of(node, look) || overtaken) {
 		/* A steady appender is always ahead, yet must see what others have appended. */
-		if (own && draft_is_appending(node->draft))
+		if (node->status.inode == seen->inode && draft_is_appending(node->draft))
 			node->status.size = MAX(node->status.size, seen->size);
 		return node;
 	}
@@ -205,7 +207,7 @@ struct node *node_observe(struct node *node, const struct status_record *record,
 		node->directory->listed = 0;
 		node->number = 0;
 	}
-	take_status(node, record, own);
+	take_status(node, record);
 	node->checked = look_stamp(node->files, look);
 	return node;
 }

@@ -19,9 +19,9 @@ bool node_is_ahead_of(const struct node *node, const struct look *look);
 double look_stamp(const struct files *files, const struct look *look);
 
 /* Takes in what a look saw under the node's name, and returns the node that now has that name,
- * which is a new one if the file was replaced. `own` says that we have just changed the file. */
+ * which is a new one if the file was replaced. */
 struct node *node_observe(struct node *node, const struct status_record *record,
-			  const struct look *look, bool own);
+			  const struct look *look);
 
 /* The status is not to be believed any longer. */
 void node_expire(struct node *node);

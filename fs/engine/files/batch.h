@@ -19,7 +19,6 @@ struct batch {
 	struct buf litter;
 
 	struct node **watched; /* Held. */
-	bool *own;
 	size_t watch_count;
 	struct buf watch_line;
 	struct look look;

@@ -58,12 +58,10 @@ static bool joins_last_step(const struct batch *batch, const struct change *chan
 	return true;
 }
 
-static void watch(struct batch *batch, struct node *node, const char *path, bool own)
+static void watch(struct batch *batch, struct node *node, const char *path)
 {
 	node->seen = true;
 	batch->watched = xreallocarray(batch->watched, batch->watch_count + 1, sizeof(void *));
-	batch->own = xreallocarray(batch->own, batch->watch_count + 1, sizeof(bool));
-	batch->own[batch->watch_count] = own;
 	batch->watched[batch->watch_count++] = node_ref(node);
 	buf_putc(&batch->watch_line, ' ');
 	buf_add_shell_word(&batch->watch_line, path);
@@ -74,7 +72,7 @@ static void watch_with_ancestors(struct batch *batch, struct node *node, size_t 
 {
 	uint64_t last = batch->changes[batch->change_count - 1]->number;
 
-	for (bool own = true; node && !node->seen; node = node->parent, own = false) {
+	for (; node && !node->seen; node = node->parent) {
 		if (node->gone || node->unborn || node->changed > last ||
 		    node_last_placed(node) > last || node_is_moving(node))
 			continue;
@@ -82,7 +80,7 @@ static void watch_with_ancestors(struct batch *batch, struct node *node, size_t 
 		AUTO_FREE char *path = node_path(node);
 		if (batch->watch_line.length + quoted_length(path) > room)
 			return;
-		watch(batch, node, path, own);
+		watch(batch, node, path);
 	}
 }
 
@@ -103,7 +101,7 @@ static void choose_watched(struct batch *batch, size_t room)
 	for (size_t i = 0; i < batch->change_count; i++) {
 		const struct change *change = batch->changes[i];
 		if (change->new_path && change->subject->moving)
-			watch(batch, change->subject, change->new_path, true);
+			watch(batch, change->subject, change->new_path);
 		else
 			watch_with_ancestors(batch, change->subject, room);
 		watch_with_ancestors(batch, change->other, room);
@@ -174,7 +172,6 @@ void batch_free(struct batch *batch)
 	for (size_t i = 0; i < batch->watch_count; i++)
 		node_unref(batch->watched[i]);
 	free(batch->watched);
-	free(batch->own);
 	free(batch->changes);
 	free(batch->steps);
 	free(batch->pieces);

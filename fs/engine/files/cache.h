@@ -58,14 +58,15 @@ struct node {
 	unsigned edits, rewrites, doubts;
 	struct sample last_read;
 
-	bool absent;      /* Stands for a name that is known not to exist. */
-	bool gone;        /* Out of the tree for good. */
-	bool removed;     /* Gone by this mount's doing. */
-	bool hidden;      /* A staging file, or an open file that was unlinked. */
-	bool unborn;      /* Created here, with nothing queued that makes it in the sandbox. */
-	bool moving;      /* A rename or removal is awaited, so its path is uncertain. */
-	bool seen;        /* Scratch, while a listing is merged. */
-	bool pages_valid; /* The kernel's page cache is. */
+	bool absent;         /* Stands for a name that is known not to exist. */
+	bool gone;           /* Out of the tree for good. */
+	bool removed;        /* Gone by this mount's doing. */
+	bool hidden;         /* A staging file, or an open file that was unlinked. */
+	bool unborn;         /* Created here, with nothing queued that makes it in the sandbox. */
+	bool moving;         /* A rename or removal is awaited, so its path is uncertain. */
+	bool seen;           /* Scratch, while a listing is merged. */
+	bool changed_unseen; /* The next look will show a change of our own. */
+	bool pages_valid;    /* The kernel's page cache is. */
 	bool was_read, written_here;
 };
 

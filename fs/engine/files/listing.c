@@ -34,7 +34,7 @@ static bool has_moved_since(const struct node *node, const struct look *look)
 	       node_is_moving(node->parent);
 }
 
-bool merge_statuses(struct status_reader reader, struct node **nodes, const bool *own, size_t count,
+bool merge_statuses(struct status_reader reader, struct node **nodes, size_t count,
 		    const struct look *look)
 {
 	struct call unused = { 0 };
@@ -44,7 +44,7 @@ bool merge_statuses(struct status_reader reader, struct node **nodes, const bool
 		return false;
 	for (size_t i = 0; i < count && status_read(&unused, &reader, &record) > 0; i++)
 		if (nodes[i] && !has_moved_since(nodes[i], look))
-			node_observe(nodes[i], &record, look, own && own[i]);
+			node_observe(nodes[i], &record, look);
 	return true;
 }
 
@@ -90,7 +90,7 @@ static int fetch_trail(struct call *call, struct node *node, size_t longest)
 	}
 
 	int r = files_ask(call, files, &script, &output, STATUS_REPLY_LIMIT);
-	if (r == 0 && !merge_statuses(reader_of(&output), trail, NULL, count, &look))
+	if (r == 0 && !merge_statuses(reader_of(&output), trail, count, &look))
 		r = fail(call, -EPROTO, "the sandbox's description of a file makes no sense");
 	if (means_missing(r) && count == 1) {
 		note_missing(node, &look);
@@ -123,7 +123,7 @@ static struct node *merge_child(struct node *directory, const struct status_reco
 	struct node *child = node_child(directory, name)
 				     ?: node_add(directory, name, record->status.mode & S_IFMT);
 
-	return node_observe(child, record, look, false);
+	return node_observe(child, record, look);
 }
 
 int fetch_name(struct call *call, struct node *directory, const char *name)
@@ -231,7 +231,7 @@ static struct node *merge_record(struct merge *merge, const struct status_record
 		merge->first_closed |= merge->next_root == 0 && record->closed;
 		merge->device = record->status.device;
 		struct node *root = match_root(merge, &record->status);
-		return root ? node_observe(root, record, &merge->look, false) : NULL;
+		return root ? node_observe(root, record, &merge->look) : NULL;
 	}
 
 	struct node *parent = merge->open[record->depth - 1];

@@ -24,5 +24,5 @@ int fetch_listing(struct call *call, const struct listing_request *request);
 
 /* Reads a record for each of the nodes, which may have NULLs among them. If some file was missing,
  * no record can be matched to its node: nothing is merged, and the result is false. */
-bool merge_statuses(struct status_reader reader, struct node **nodes, const bool *own, size_t count,
+bool merge_statuses(struct status_reader reader, struct node **nodes, size_t count,
 		    const struct look *look);

@@ -21,16 +21,22 @@ static struct change *first_change(struct files *files)
 	return LIST_FRONT(&files->queue.waiting, struct change, link);
 }
 
+static void note_change(struct node *node, uint64_t number)
+{
+	if (!node)
+		return;
+	node->changed = number;
+	node->changed_unseen = true;
+}
+
 uint64_t queue_submit(struct files *files, struct change *change)
 {
 	struct queue *queue = &files->queue;
 
 	change->number = ++queue->submitted;
 	change->touched = monotonic_now();
-	if (change->subject)
-		change->subject->changed = change->number;
-	if (change->other)
-		change->other->changed = change->number;
+	note_change(change->subject, change->number);
+	note_change(change->other, change->number);
 	if (change->affects_links)
 		queue->last_linked = change->number;
 	if (!change->quiet)
@@ -277,8 +283,8 @@ static void settle(struct files *files, struct batch *batch, int result)
 
 	/* Without their new status, what the cache guessed for the files must be checked. */
 	batch->look.changes_done = files->queue.done;
-	if (!all_well || !merge_statuses(batch->statuses, batch->watched, batch->own,
-					 batch->watch_count, &batch->look))
+	if (!all_well ||
+	    !merge_statuses(batch->statuses, batch->watched, batch->watch_count, &batch->look))
 		for (size_t i = 0; i < batch->watch_count; i++)
 			batch->watched[i]->checked = 0;
 }
