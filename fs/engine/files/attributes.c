@@ -194,7 +194,8 @@ struct node *node_observe(struct node *node, const struct status_record *record,
 
 	if (node_is_ahead_of(node, look) || overtaken) {
 		/* A steady appender is always ahead, yet must see what others have appended. */
-		if (node->status.inode == seen->inode && draft_is_appending(node->draft))
+		if (draft_is_appending(node->draft) && node->status.inode == seen->inode &&
+		    node->changed <= look->changes_done)
 			node->status.size = MAX(node->status.size, seen->size);
 		return node;
 	}
