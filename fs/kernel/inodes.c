@@ -1,10 +1,8 @@
 #include "inodes.h"
 
-#include <linux/fuse.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include <e2bfs/base/localfs.h>
 #include <e2bfs/base/table.h>
 #include <e2bfs/base/thread.h>
 
@@ -15,17 +13,12 @@
 #define LEASE_SLACK 1.0
 #define EXPIRY_SLOTS 1024
 #define ATTRIBUTES_ONLY (-1)
-/* The kernel forgets inodes only when its own memory is short, and each pins some of ours. Past
- * this many, it is asked to let go of the oldest, twice as fast as new ones come. */
-#define MOST_INODES 131072
-#define PRUNED_AT_ONCE 1024
-#define NOTIFY_PRUNE 9 /* Linux 6.18 and later, and newer than libfuse 3.14. */
 
 struct inode {
 	struct table_slot slot;
 	struct item item;
 	uint64_t lookups;
-	struct list by_age, leased;
+	struct list leased;
 	double lease_end;
 };
 
@@ -41,8 +34,7 @@ struct inodes {
 	pthread_mutex_t lock;
 	struct table table;
 	struct inode *root;
-	struct list by_age, leased;
-	size_t excess; /* Inodes added past the limit since the last pruning. */
+	struct list leased;
 	/* When items last expired. By hash, since an item may be on its way into the table. */
 	uint64_t expired_at[EXPIRY_SLOTS], all_expired_at;
 	_Atomic uint64_t epoch;
@@ -55,7 +47,6 @@ struct inodes *inodes_new(void)
 	pthread_mutex_init(&inodes->names_lock, NULL);
 	pthread_mutex_init(&inodes->session_lock, NULL);
 	pthread_mutex_init(&inodes->lock, NULL);
-	list_init(&inodes->by_age);
 	list_init(&inodes->leased);
 	return inodes;
 }
@@ -92,8 +83,6 @@ static struct inode *insert(struct inodes *inodes, struct item item)
 	inode->item = item;
 	list_init(&inode->leased);
 	table_insert(&inodes->table, &inode->slot, item_hash(item));
-	list_append(&inodes->by_age, &inode->by_age);
-	inodes->excess += inodes->table.count > MOST_INODES;
 	return inode;
 }
 
@@ -121,7 +110,6 @@ static struct table take_table(struct inodes *inodes)
 
 	inodes->session = NULL;
 	inodes->table = (struct table){ 0 };
-	list_init(&inodes->by_age);
 	list_init(&inodes->leased);
 	return table;
 }
@@ -169,28 +157,6 @@ double inodes_lease(struct inodes *inodes, fuse_ino_t id, double valid_for, uint
 	return grant(inodes, inode_of(inodes, id), valid_for, epoch);
 }
 
-/* The kernel drops only those that nobody uses, and waits for no request. An older one refuses. */
-static void prune_oldest(struct inodes *inodes)
-{
-	struct {
-		struct fuse_out_header header;
-		uint32_t count, padding;
-		uint64_t spare, ids[PRUNED_AT_ONCE];
-	} message = { { .len = sizeof(message), .error = NOTIFY_PRUNE }, .count = PRUNED_AT_ONCE };
-
-	for (size_t i = 0; i < PRUNED_AT_ONCE; i++) {
-		struct inode *oldest = LIST_FRONT(&inodes->by_age, struct inode, by_age);
-		list_remove(&oldest->by_age);
-		list_append(&inodes->by_age, &oldest->by_age);
-		message.ids[i] = id_of(inodes, oldest);
-	}
-	inodes->excess = 0;
-
-	int fd = fuse_session_fd(inodes->session);
-	UNLOCKED(&inodes->lock);
-	write_all(fd, &message, sizeof(message));
-}
-
 struct fuse_entry_param inodes_remember(struct inodes *inodes, const struct entry *entry,
 					uint64_t epoch)
 {
@@ -203,8 +169,6 @@ struct fuse_entry_param inodes_remember(struct inodes *inodes, const struct entr
 	reply.ino = id_of(inodes, inode);
 	reply.attr_timeout = grant(inodes, inode, entry->attributes.valid_for, epoch);
 	reply.entry_timeout = entry->permanent ? LONGEST_LEASE : reply.attr_timeout;
-	if (inodes->excess >= PRUNED_AT_ONCE / 2)
-		prune_oldest(inodes);
 	pthread_mutex_unlock(&inodes->lock);
 
 	if (known)
@@ -220,7 +184,6 @@ static bool remove_if_last(struct inodes *inodes, struct inode *inode, uint64_t 
 		return false;
 
 	table_remove(&inodes->table, &inode->slot);
-	list_remove(&inode->by_age);
 	list_remove(&inode->leased);
 	return true;
 }
