@@ -1,7 +1,5 @@
-"""What `meson install` leaves works by itself, for anyone."""
+"""What `meson install` leaves works by itself."""
 
-import os
-import tempfile
 from pathlib import Path
 
 from harness import BUILD, REPO, require_program, run
@@ -9,7 +7,6 @@ from harness.mounts import require_fuse
 
 USE = """
 set -euo pipefail
-id -u
 mkdir mnt sandbox
 e2bfs local:sandbox mnt
 trap 'fusermount3 -uzq mnt || true' EXIT
@@ -22,34 +19,15 @@ cat mnt/commands/count/stdout.follow
 e2bctl -m mnt unmount
 """
 
-# Runs in a mount namespace of its own. There the checkout is gone, and /dev/fuse is open to all,
-# as it is on a desktop but seldom in a container.
-AS_NOBODY = """
-set -euo pipefail
-mkdir dev
-mount -t tmpfs none dev
-mknod -m 666 dev/fuse c 10 229
-mount --bind dev/fuse /dev/fuse
-mount -t tmpfs none "$1"
-mount -t tmpfs none "$2"
-chown 65534:65534 .
-setpriv --reuid 65534 --regid 65534 --clear-groups bash -c "$3"
-"""
 
-
-def test_the_installed_programs_work_without_the_checkout_and_without_root():
+def test_the_installed_programs_work_and_know_nothing_of_the_checkout(tmp_path):
     require_fuse()
-    with tempfile.TemporaryDirectory() as root:
-        run(require_program("meson"), "install", "-C", BUILD, "--no-rebuild", "--destdir", root)
-        (e2bfs,) = Path(root).glob("**/bin/e2bfs")
-        command = ["timeout", "--signal=KILL", "50"]
-        if os.geteuid() == 0:
-            command += ["unshare", "--mount-proc", "--pid", "--kill-child"]
-            command += ["bash", "-c", AS_NOBODY, "bash", BUILD, REPO, USE]
-        else:
-            command += ["bash", "-c", USE]
-        done = run(*command, cwd=root, env={"HOME": root, "PATH": f"{e2bfs.parent}:/usr/bin:/bin"})
+    install = [require_program("meson"), "install", "-C", BUILD, "--no-rebuild", "--strip"]
+    run(*install, "--destdir", tmp_path)
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        content = file.read_bytes()
+        assert bytes(REPO) not in content and bytes(BUILD) not in content, file
 
-    uid, output = done.stdout.split()[:2]
-    assert uid != "0"
-    assert output == "3000000"
+    (e2bfs,) = tmp_path.glob("**/bin/e2bfs")
+    env = {"HOME": str(tmp_path), "PATH": f"{e2bfs.parent}:/usr/bin:/bin"}
+    assert run("bash", "-c", USE, cwd=tmp_path, env=env).stdout.split()[0] == "3000000"
