@@ -8,6 +8,7 @@
 
 #define NOISE_LIMIT (1UL << 20)
 #define KEPT_COMPLAINT 8192UL
+#define FUNCTION_OPENING "() {\n"
 
 extern const char guest_common_sh[];
 
@@ -19,6 +20,40 @@ void script_begin(struct buf *script, const char *library)
 	buf_puts(script, guest_common_sh);
 	buf_puts(script, "printf '\\1" SCRIPT_MARK "\\2'; printf '\\1" SCRIPT_MARK "\\2' >&2\n");
 	buf_puts(script, library);
+}
+
+/* The start of the first function's definition from `text` on, or else the end. */
+static const char *next_function(const char *text)
+{
+	const char *start = strstr(text, FUNCTION_OPENING);
+	if (!start)
+		return strchr(text, '\0');
+
+	while (start > text && start[-1] != '\n')
+		start--;
+	return start;
+}
+
+static bool is_needed(const char *function, const char *script, const char *calls)
+{
+	AUTO_FREE char *name = xstrndup(function, strcspn(function, "("));
+	AUTO_FREE char *definition = xasprintf("\n%s" FUNCTION_OPENING, name);
+
+	return (strstr(calls, name) || strstr(script, name)) && !strstr(script, definition);
+}
+
+void script_add_needed(struct buf *script, const char *library, const char *calls)
+{
+	size_t length;
+
+	do {
+		length = script->length;
+		for (const char *function = library, *end; *function; function = end) {
+			end = next_function(strchr(function, '\n') + 1);
+			if (is_needed(function, buf_text(script), calls))
+				buf_add(script, function, end - function);
+		}
+	} while (script->length > length);
 }
 
 void script_call(struct buf *script, const char *function, ...)

@@ -110,6 +110,16 @@ static void only_the_end_of_a_complaint_counts(void **state)
 	assert_int_equal(script_failure(&call, "x: Resource temporarily unavailable"), -EIO);
 }
 
+static void a_script_gets_each_function_that_it_needs_once(void **state)
+{
+	AUTO_BUF script = { 0 };
+
+	buf_puts(&script, ":\n");
+	script_add_needed(&script, "inner() {\n{\n:\n}\n}\nspare() {\n:\n}\nouter() {\ninner\n}\n",
+			  "outer 1\nouter 2\n");
+	assert_string_equal(script.data, ":\nouter() {\ninner\n}\ninner() {\n{\n:\n}\n}\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -119,6 +129,7 @@ int main(void)
 		cmocka_unit_test(frames_may_be_cut_anywhere),
 		cmocka_unit_test(bad_frames_are_refused_at_once),
 		cmocka_unit_test(only_the_end_of_a_complaint_counts),
+		cmocka_unit_test(a_script_gets_each_function_that_it_needs_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

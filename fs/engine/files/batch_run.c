@@ -33,8 +33,9 @@ static void write_script(const struct run *run, const char *pieces, bool racing,
 
 	status_script_begin(script, files->guest->gnu_tools);
 	buf_puts(script, guest_batch_sh);
-	buf_puts(script, guest_names_sh);
-	buf_puts(script, guest_content_sh);
+	/* In this order, since the first calls the second. */
+	script_add_needed(script, guest_content_sh, batch->step_lines.data);
+	script_add_needed(script, guest_names_sh, batch->step_lines.data);
 	script_call(script, "use_directories", files->control_directory, files->parts_directory,
 		    NULL);
 	if (racing)
