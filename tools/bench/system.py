@@ -50,7 +50,10 @@ def run(*command: Word, env: Mapping[str, str] | None = None, stdin: str = "") -
         command, input=stdin, env=env or environment(), capture_output=True, errors="replace"
     )
     if done.returncode != 0:
-        raise Failed(f"exit status {done.returncode}: {done.stderr.strip()[-300:]}")
+        # Node ends with a stack trace, and names the cause above it.
+        thrown = re.search(r"^\w*Error\b.*", done.stderr, re.MULTILINE)
+        cause = thrown[0] if thrown else done.stderr.strip()
+        raise Failed(f"exit status {done.returncode}: {cause[-300:]}")
     return done.stdout
 
 
