@@ -49,7 +49,8 @@ def test_a_log_can_be_emptied_under_its_appender(work, guest, settle):
     with opened(work / "log", os.O_WRONLY | os.O_APPEND) as log:
         os.close(os.open(work / "log", os.O_WRONLY | os.O_TRUNC))
         os.write(log, b"ours\n")
-        wait_until(lambda: guest.read("log") == b"ours\n")
+        # A download that meets the truncation would break off.
+        wait_until(lambda: guest.sh("cat log") == "ours\n")
         guest.sh("echo theirs >>log")
     settle()
     assert guest.read("log") == b"ours\ntheirs\n"
