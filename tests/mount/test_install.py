@@ -30,4 +30,6 @@ def test_the_installed_programs_work_and_know_nothing_of_the_checkout(tmp_path):
 
     (e2bfs,) = tmp_path.glob("**/bin/e2bfs")
     env = {"HOME": str(tmp_path), "PATH": f"{e2bfs.parent}:/usr/bin:/bin"}
-    assert run("bash", "-c", USE, cwd=tmp_path, env=env).stdout.split()[0] == "3000000"
+    # TERM comes first, so that the script's trap can take the mount away.
+    command = ["timeout", "--kill-after=5", "45", "bash", "-c", USE]
+    assert run(*command, cwd=tmp_path, env=env).stdout.split()[0] == "3000000"
