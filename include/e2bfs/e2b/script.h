@@ -23,7 +23,7 @@
 void script_begin(struct buf *script, const char *library);
 
 /* Adds only those of the library's functions that `calls` or the script so far may need, since
- * bash takes longer to read a library than to run a step. It must hold nothing but functions. */
+ * bash reads a script anew on every run. The library must hold nothing but functions. */
 void script_add_needed(struct buf *script, const char *library, const char *calls);
 
 /* Adds a line that calls the function, with each argument up to the NULL as one word. */
