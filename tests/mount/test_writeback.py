@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -55,6 +56,19 @@ def test_changes_arrive_unasked_and_in_order(mount, guest, tmp_path):
         sh(script, cwd=directory)
     wait_until(lambda: guest.exists("done"), "the last change")
     assert describe(guest, times=False) == describe(tmp_path, times=False)
+
+
+@pytest.mark.also_busybox
+def test_what_arrives_late_keeps_the_time_that_it_showed(rig, guest):
+    """rsync sets no time that looks right already, so it must not change on arrival."""
+    late = rig("cache_timeout=3600", writeback=True)
+    os.listdir(late.work)
+    late.wire.set(silent=1)
+    shown = sh("ln -s file link; echo content >file; stat -c %Y link file", cwd=late.work)
+    time.sleep(1.1)
+    late.wire.heal()
+    late.mnt.settle()
+    assert guest.sh("stat -c %Y link file") == shown
 
 
 @pytest.mark.parametrize("how", ["e2bctl", "fusermount3"])

@@ -27,11 +27,11 @@ set_time() {
 	touch -c -h "$@" "$path"
 }
 
-# make_node PATH OWNER MODE ATIME MTIME KIND [ARGUMENT...]: the times are not used.
+# make_node PATH OWNER MODE ATIME MTIME KIND [ARGUMENT...]: only a symlink takes MTIME.
 make_node() {
-	local path=$1 owner=$2 mode=$3 kind=$6
+	local path=$1 owner=$2 mode=$3 kind=$6 mtime=
+	[[ $kind == symlink ]] && mode='' mtime=$5
 	shift 6
-	[[ $kind == symlink ]] && mode=
 	if exists "$path"; then
 		((redo)) || complain "$path" 'File exists' || return
 	else
@@ -43,7 +43,7 @@ make_node() {
 		*) mknod "$path" "$kind" "$@" ;;
 		esac || return
 	fi
-	set_attributes "$path" "$owner" "$mode"
+	set_attributes "$path" "$owner" "$mode" '' "$mtime"
 }
 
 # make_socket PATH SHORT_NAME: no standard tool can, and an address holds only 108 bytes.

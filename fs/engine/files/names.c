@@ -109,6 +109,11 @@ int node_make(struct call *call, struct node *directory, const char *name,
 	struct attribute_change attributes = new_attributes(node);
 	struct change *change = change_of("make", node);
 
+	/* rsync leaves a time alone if it looks right, so it must not change on arrival. */
+	if (S_ISLNK(mode) && call->deferred) {
+		attributes.fields |= CHANGE_MTIME;
+		attributes.mtime = node->status.mtime;
+	}
 	buf_puts(&change->step, "make_node ");
 	buf_add_shell_word(&change->step, change->path);
 	add_attribute_arguments(&change->step, &attributes);
