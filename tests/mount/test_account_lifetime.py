@@ -123,11 +123,12 @@ def test_keepalive_never_lets_a_busy_sandbox_expire(hosted, guest):
 
 
 @pytest.mark.parametrize("cap, expected", [(86400, 7200), (3600, 3600)])
-def test_a_timeout_of_hours_reaches_as_far_as_the_plan_allows(cap, expected, cloud, hosted):
+def test_a_timeout_of_hours_reaches_as_far_as_the_plan_allows(cap, expected, cloud, mount):
     cloud.cap = cap
     if cloud.dormice:
         pytest.skip("Dormice has no cap")
-    box, mnt = hosted("timeout=7200", "keepalive=always")
+    box = cloud.add()  # hosted() sets the end once mounted, which could undo the extension.
+    mount("timeout=7200", "keepalive=always", source=box.id, env=cloud.env)
     wait_until(lambda: abs(box.end - time.time() - expected) < 30, "the extension")
 
 
