@@ -84,7 +84,17 @@ void add_piece_names(struct buf *names, const char *pieces)
 	}
 }
 
-static void leave_as_litter(struct files *files, const char *pieces)
+/* This gets no request to itself: where few get through, it could take the turn of each retry. */
+static void leave_failed_piece(struct files *files, const char *name)
+{
+	AUTO_BUF names = { 0 };
+
+	add_piece_names(&names, name);
+	LOCKED(&files->lock);
+	queue_keep_litter(files, &names);
+}
+
+static void remove_pieces(struct files *files, const char *pieces)
 {
 	AUTO_BUF names = { 0 };
 
@@ -110,7 +120,7 @@ int payload_upload_piece(struct retry *retry, struct files *files, const struct 
 		retry_progress(retry);
 	} else if (retry->may_have_run) {
 		pace_failed(&files->upload_pace, length);
-		leave_as_litter(files, name);
+		leave_failed_piece(files, name);
 	}
 	return r;
 }
@@ -137,7 +147,7 @@ int payload_upload(struct retry *retry, struct files *files, const struct payloa
 		}
 	}
 	if (r < 0)
-		leave_as_litter(files, names.data);
+		remove_pieces(files, names.data);
 	else
 		*pieces = buf_take(&names);
 	return r;

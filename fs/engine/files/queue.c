@@ -118,7 +118,7 @@ struct change *queue_amendable_put(struct node *node)
 	return last;
 }
 
-static void keep_litter(struct files *files, const struct buf *paths)
+void queue_keep_litter(struct files *files, const struct buf *paths)
 {
 	/* What is dropped here is swept up when the mount ends. */
 	if (files->litter.length < MOST_LITTER)
@@ -137,8 +137,8 @@ static void submit_sweep(struct files *files)
 
 void queue_add_litter(struct files *files, const struct buf *paths)
 {
-	keep_litter(files, paths);
-	if (paths->length && !files->queue.sending && !files->stopping)
+	queue_keep_litter(files, paths);
+	if (files->litter.length && !files->queue.sending && !files->stopping)
 		submit_sweep(files);
 }
 
@@ -208,7 +208,7 @@ static void finish(struct files *files, int result, const char *cause)
 		distrust_nodes(change);
 	if (result < 0) {
 		add_piece_names(&change->litter, change->pieces);
-		keep_litter(files, &change->litter);
+		queue_keep_litter(files, &change->litter);
 	}
 	report(files, change, result, cause);
 	change_free(change);
@@ -264,7 +264,7 @@ static void settle(struct files *files, struct batch *batch, int result)
 		all_well &= !change->abandoned;
 	}
 	if (result < 0) {
-		keep_litter(files, &batch->litter);
+		queue_keep_litter(files, &batch->litter);
 		for (size_t i = 0; i < batch->change_count; i++)
 			finish(files, result, call_cause(&batch->call, result));
 		return;

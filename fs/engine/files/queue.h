@@ -99,7 +99,10 @@ void queue_withhold(struct files *files);
 /* The last record, if it puts that node and can still be amended. */
 struct change *queue_amendable_put(struct node *node);
 
-/* Has the paths removed soon. Those without a slash are among the parts. */
+/* Has the paths removed with the next batch. Those without a slash are among the parts. */
+void queue_keep_litter(struct files *files, const struct buf *paths);
+
+/* The same, and sees to it that a batch goes soon if there is any litter. */
 void queue_add_litter(struct files *files, const struct buf *paths);
 
 /* Removes what an outage has left, once that is over. Returns whether there is still any. */
