@@ -4,7 +4,7 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/e2b/api.h>
-#include <e2bfs/engine/chunk_log.h>
+#include <e2bfs/jobs/chunk_log.h>
 #include <e2bfs/kernel/kernel.h>
 #include <e2bfs/tree/batch.h>
 #include <e2bfs/tree/root.h>

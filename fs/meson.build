@@ -4,8 +4,11 @@ subdir('base')
 layer_sources = []
 subdir('net')
 subdir('e2b')
-subdir('engine')
+subdir('files')
+subdir('item')
+subdir('jobs')
 subdir('tree')
+subdir('account')
 
 layer_dependencies = [base_dep, archive, crypto, curl, isal, cc.find_library('m')]
 

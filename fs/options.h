@@ -1,7 +1,7 @@
 /* e2bfs's command line. */
 #pragma once
 
-#include <e2bfs/tree/mount.h>
+#include <e2bfs/item/mount.h>
 
 struct options {
 	const char *source, *mountpoint;

@@ -5,7 +5,7 @@
 #include <e2bfs/base/list.h>
 #include <e2bfs/base/task.h>
 #include <e2bfs/base/thread.h>
-#include <e2bfs/tree/synthetic.h>
+#include <e2bfs/item/synthetic.h>
 
 #define VERDICTS 64
 /* Seconds. It takes far longer for a pid to come round again. */

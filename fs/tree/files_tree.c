@@ -4,7 +4,7 @@
 
 #include <e2bfs/base/list.h>
 #include <e2bfs/base/text.h>
-#include <e2bfs/engine/open_file.h>
+#include <e2bfs/files/open_file.h>
 
 #include <e2bfs/tree/link_target.h>
 

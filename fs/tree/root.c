@@ -2,12 +2,12 @@
 
 #include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
-#include <e2bfs/engine/files.h>
+#include <e2bfs/files/files.h>
+#include <e2bfs/item/synthetic.h>
+#include <e2bfs/jobs/jobs.h>
 #include <e2bfs/tree/batch.h>
-#include <e2bfs/tree/jobs.h>
 #include <e2bfs/tree/roster.h>
 #include <e2bfs/tree/status.h>
-#include <e2bfs/tree/synthetic.h>
 
 enum name {
 	TEMPLATES,

@@ -2,10 +2,10 @@
 
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
-#include <e2bfs/engine/files.h>
+#include <e2bfs/files/files.h>
+#include <e2bfs/item/synthetic.h>
 #include <e2bfs/tree/files_tree.h>
 #include <e2bfs/tree/roster.h>
-#include <e2bfs/tree/synthetic.h>
 
 enum name {
 	FILES,

@@ -1,7 +1,7 @@
 #include <e2bfs/tree/status.h>
 
 #include <e2bfs/base/log.h>
-#include <e2bfs/engine/files.h>
+#include <e2bfs/files/files.h>
 #include <e2bfs/tree/roster.h>
 
 /* It changes only if a field goes or changes its meaning. */

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include <e2bfs/base/text.h>
-#include <e2bfs/engine/template.h>
+#include <e2bfs/jobs/template.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

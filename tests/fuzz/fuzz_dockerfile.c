@@ -1,9 +1,9 @@
 /* Any text is refused with its line, or gives steps whose sources stay in the context. */
 #include "fuzz.h"
 
-#include "../../fs/engine/template/dockerfile.h"
-#include "../../fs/engine/template/pattern.h"
-#include "../../fs/engine/template/user_text.h"
+#include "../../fs/jobs/templates/dockerfile.h"
+#include "../../fs/jobs/templates/pattern.h"
+#include "../../fs/jobs/templates/user_text.h"
 
 static void parse(const char *text)
 {

@@ -1,8 +1,8 @@
 /* The first line is a path, and the rest are patterns: for .dockerignore, and for COPY. */
 #include "fuzz.h"
 
-#include "../../fs/engine/template/ignore.h"
-#include "../../fs/engine/template/pattern.h"
+#include "../../fs/jobs/templates/ignore.h"
+#include "../../fs/jobs/templates/pattern.h"
 
 /* A directory that the walk would skip must hold nothing that the rules keep. */
 static void judge_each_level(const struct ignore_rules *rules, const char *path)

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include <e2bfs/base/text.h>
-#include <e2bfs/engine/cell_output.h>
+#include <e2bfs/jobs/cell_output.h>
 
 static inline void add_part(struct buf *summary, const char *name, struct chunk_log *log,
 			    uint64_t offset, size_t size)

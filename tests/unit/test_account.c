@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include <e2bfs/account/keeper.h>
 #include <e2bfs/base/text.h>
-#include <e2bfs/tree/keeper.h>
 
 #define AUTO_SETTINGS AUTO(settings_free) struct settings
 

@@ -5,7 +5,7 @@
 
 #include <e2bfs/base/table.h>
 #include <e2bfs/base/thread.h>
-#include <e2bfs/engine/chunk_log.h>
+#include <e2bfs/jobs/chunk_log.h>
 
 #define LONGEST_READ (3 * LOG_CHUNK_SIZE)
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include <e2bfs/base/text.h>
-#include <e2bfs/tree/synthetic.h>
+#include <e2bfs/item/synthetic.h>
 
 static int collect(struct call *call, void *lines, const char *line)
 {

@@ -1,12 +1,12 @@
 /* What people write for a template: Dockerfiles, patterns and settings. */
 #include "unit.h"
 
-#include <e2bfs/engine/template.h>
+#include <e2bfs/jobs/template.h>
 
-#include "../../fs/engine/template/dockerfile.h"
-#include "../../fs/engine/template/ignore.h"
-#include "../../fs/engine/template/pattern.h"
-#include "../../fs/engine/template/user_text.h"
+#include "../../fs/jobs/templates/dockerfile.h"
+#include "../../fs/jobs/templates/ignore.h"
+#include "../../fs/jobs/templates/pattern.h"
+#include "../../fs/jobs/templates/user_text.h"
 
 static void assert_says(const struct call *call, const char *wanted)
 {

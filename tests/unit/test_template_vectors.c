@@ -9,7 +9,7 @@
 
 #include <e2bfs/base/localfs.h>
 
-#include "../../fs/engine/template/plan.h"
+#include "../../fs/jobs/templates/plan.h"
 
 struct scene {
 	json_object *vector;

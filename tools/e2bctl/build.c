@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include <e2bfs/base/thread.h>
-#include <e2bfs/engine/template.h>
+#include <e2bfs/jobs/template.h>
 
 #include "e2bctl.h"
 #include "progress.h"

@@ -8,7 +8,7 @@
 #include <e2bfs/base/localfs.h>
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>
-#include <e2bfs/tree/job.h>
+#include <e2bfs/jobs/job.h>
 
 #include "job.h"
 

@@ -2,7 +2,7 @@
  * Threads: call these on the main thread, in this order. */
 #pragma once
 
-#include <e2bfs/tree/mount.h>
+#include <e2bfs/item/mount.h>
 
 struct kernel;
 

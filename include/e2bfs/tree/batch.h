@@ -2,7 +2,7 @@
  * Threads: call from any thread. */
 #pragma once
 
-#include <e2bfs/tree/mount.h>
+#include <e2bfs/item/mount.h>
 
 /* Borrows the mount. */
 struct batches *batches_new(struct mount *mount);

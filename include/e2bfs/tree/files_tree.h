@@ -2,8 +2,8 @@
  * Threads: call from any thread. */
 #pragma once
 
-#include <e2bfs/engine/sandbox.h>
-#include <e2bfs/tree/mount.h>
+#include <e2bfs/files/sandbox.h>
+#include <e2bfs/item/mount.h>
 
 struct files_tree;
 

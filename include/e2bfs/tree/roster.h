@@ -4,7 +4,7 @@
 
 #include <e2bfs/base/json.h>
 #include <e2bfs/base/list.h>
-#include <e2bfs/engine/sandbox.h>
+#include <e2bfs/files/sandbox.h>
 
 struct roster_entry {
 	struct sandbox *sandbox;

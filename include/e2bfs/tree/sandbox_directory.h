@@ -4,7 +4,7 @@
  * Threads: call from any thread. */
 #pragma once
 
-#include <e2bfs/tree/jobs.h>
+#include <e2bfs/jobs/jobs.h>
 
 struct sandbox_directory;
 

@@ -5,7 +5,7 @@
 
 #include <e2bfs/base/json.h>
 #include <e2bfs/e2b/envd.h>
-#include <e2bfs/tree/mount.h>
+#include <e2bfs/item/mount.h>
 
 struct source {
 	/* A directory whose names join status.json and the like in the mount's root. Borrowed. Its

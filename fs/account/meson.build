@@ -1,0 +1,10 @@
+layer_sources += files(
+  'account_source.c',
+  'direct_source.c',
+  'fleet.c',
+  'hosted_source.c',
+  'keeper.c',
+  'local_source.c',
+  'member.c',
+  'source.c',
+)

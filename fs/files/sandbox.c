@@ -1,0 +1,44 @@
+#include <e2bfs/files/sandbox.h>
+
+#include "state.h"
+
+int sandbox_open(struct call *call, const struct sandbox_config *config, struct sandbox **out)
+{
+	AUTO_FREE struct sandbox *sandbox = NEW(struct sandbox);
+
+	int r = envd_new(call, &config->envd, &sandbox->envd);
+	r = r ?: guest_probe(call, sandbox->envd, &sandbox->guest);
+	if (r < 0) {
+		envd_free(sandbox->envd);
+		return r;
+	}
+	sandbox->budget = config->budget;
+	sandbox->files = files_new(sandbox, config->cache_timeout);
+	sandbox_touch(sandbox);
+	*out = TAKE(sandbox);
+	return 0;
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+	if (!sandbox)
+		return;
+	files_close(sandbox->files);
+	envd_free(sandbox->envd);
+	guest_free(&sandbox->guest);
+	free(sandbox);
+}
+
+void sandbox_touch(struct sandbox *sandbox)
+{
+	sandbox->last_used = monotonic_now();
+}
+
+double sandbox_idle_time(struct sandbox *sandbox)
+{
+	struct files_stats stats = files_stats(sandbox->files);
+
+	if (sandbox->running_jobs > 0 || stats.transfers || stats.pending_changes)
+		sandbox_touch(sandbox);
+	return monotonic_now() - sandbox->last_used;
+}

@@ -1,0 +1,5 @@
+layer_sources += files(
+  'item.c',
+  'mount.c',
+  'synthetic.c',
+)

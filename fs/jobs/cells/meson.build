@@ -1,0 +1,5 @@
+layer_sources += files(
+  'cell_output.c',
+  'cell_results.c',
+  'cells.c',
+)

@@ -1,0 +1,196 @@
+#include <e2bfs/jobs/template.h>
+
+#include <sys/param.h>
+
+#include "plan.h"
+#include "upload.h"
+
+#define SHORTEST_POLL 0.1
+#define LONGEST_POLL 1.0
+#define LONGEST_WHOLE_REASON 400
+
+struct build {
+	struct api *api;
+	const struct template_request *request;
+	struct report report;
+	struct plan plan;
+	struct build_ids ids;
+	struct link *store;
+};
+
+static void build_free(struct build *build)
+{
+	plan_free(&build->plan);
+	link_free(build->store);
+}
+
+static int measure_one(struct call *call, struct stage *stage, size_t item)
+{
+	struct build *build = stage->context;
+
+	int r = parcel_measure(call, &build->plan.parcels[item], &stage->done);
+	return r < 0 ? plan_blame(call, &build->plan, item, r) : 0;
+}
+
+static int measure_parcels(struct call *call, struct build *build)
+{
+	struct stage stage = { "Hashing", build->plan.recipe.copy_count, measure_one, build };
+	AUTO_BUF size = { 0 };
+	size_t count = 0;
+
+	for (size_t i = 0; i < stage.item_count; i++) {
+		const struct file_list *list = &build->plan.parcels[i].list;
+		for (size_t j = 0; j < list->count; j++) {
+			count += !S_ISDIR(list->files[j].mode);
+			stage.total += S_ISREG(list->files[j].mode) ? list->files[j].size : 0;
+		}
+	}
+	if (stage.item_count == 0)
+		return 0;
+
+	buf_add_size(&size, (double)stage.total);
+	report_text(&build->report, "Hashing %zu file%s, %s", count, count == 1 ? "" : "s",
+		    size.data);
+	return stage_run(call, &stage, &build->report);
+}
+
+/* Two COPYs of the same source to the same place have one archive between them. */
+static bool repeats_earlier_parcel(const struct plan *plan, size_t item)
+{
+	for (size_t i = 0; i < item; i++)
+		if (streq(plan->parcels[i].hash, plan->parcels[item].hash))
+			return true;
+	return false;
+}
+
+static int upload_one(struct call *call, struct stage *stage, size_t item)
+{
+	struct build *build = stage->context;
+	struct upload_route route = { build->api, &build->ids, build->store, &build->report,
+				      build->request->outage };
+
+	if (repeats_earlier_parcel(&build->plan, item))
+		return 0;
+
+	int r = parcel_upload(call, &route, &build->plan.parcels[item], stage);
+	return r < 0 ? plan_blame(call, &build->plan, item, r) : 0;
+}
+
+static int upload_parcels(struct call *call, struct build *build)
+{
+	struct stage stage = { "Uploading", build->plan.recipe.copy_count, upload_one, build };
+
+	for (size_t i = 0; i < stage.item_count; i++)
+		if (!repeats_earlier_parcel(&build->plan, i))
+			stage.total += build->plan.parcels[i].length;
+	return stage.item_count > 0 ? stage_run(call, &stage, &build->report) : 0;
+}
+
+static int submit(struct call *call, struct build *build)
+{
+	const struct template_settings *settings = build->request->settings;
+	const struct template_observer *observer = build->report.observer;
+	struct build_order order = {
+		.name = build->request->name,
+		.tags = settings->tags,
+		.cpus = settings->cpus,
+		.memory_mb = settings->memory_mb,
+	};
+
+	int r = build_create(call, build->api, &order, &build->ids);
+	if (r < 0)
+		return r;
+	if (observer->named)
+		observer->named(observer->context, build->ids.template_id, build->ids.build_id);
+	report_text(&build->report, "Template %s, build %s", build->ids.template_id,
+		    build->ids.build_id);
+
+	AUTO_JSON *body = plan_describe(&build->plan, settings);
+	return upload_parcels(call, build) ?: build_start(call, build->api, &build->ids, body);
+}
+
+static void report_entries(struct report *report, const struct build_status *status)
+{
+	for (size_t i = 0; i < status->entry_count; i++) {
+		json_object *entry = json_object_array_get_idx(status->entries, i);
+		const char *level = json_get_string(entry, "level", "");
+		const char *label = streq(level, "error")  ? "error: "
+				    : streq(level, "warn") ? "warning: "
+							   : "";
+
+		report_text(report, "%s%s", label, json_get_string(entry, "message", ""));
+	}
+}
+
+static int conclude(struct call *call, struct build *build, const struct build_status *status)
+{
+	if (status->state == BUILD_READY) {
+		report_text(&build->report, "Template %s is ready", build->request->name);
+		return 0;
+	}
+	/* A sentence is cut short, and a reason may quote a whole RUN before the cause. */
+	if (status->reason && strlen(status->reason) > LONGEST_WHOLE_REASON)
+		report_text(&build->report, "error: %s", status->reason);
+	call_explain(call, "the build failed%s%.40s: %s", status->failed_step ? " at step " : "",
+		     status->failed_step ?: "", status->reason ?: "the server gives no reason");
+	return 1;
+}
+
+static int follow(struct call *call, struct build *build)
+{
+	double pause = SHORTEST_POLL;
+
+	for (uint64_t offset = 0;;) {
+		AUTO_BUILD_STATUS status = { 0 };
+
+		int r = build_status_get(call, build->api, &build->ids, offset, &status);
+		if (r < 0)
+			return r;
+		report_entries(&build->report, &status);
+		offset += status.entry_count;
+
+		/* The log may have pages left after the build's end. */
+		if (status.entry_count > 0) {
+			pause = SHORTEST_POLL;
+			continue;
+		}
+		if (status.state == BUILD_READY || status.state == BUILD_FAILED)
+			return conclude(call, build, &status);
+		if ((r = call_sleep(call, pause)) < 0)
+			return r;
+		pause = MIN(pause * 1.5, LONGEST_POLL);
+	}
+}
+
+int template_build(struct call *call, struct api *api, const struct template_request *request,
+		   const struct template_observer *observer)
+{
+	AUTO(build_free)
+	struct build build = {
+		.api = api,
+		.request = request,
+		.report = { observer, PTHREAD_MUTEX_INITIALIZER },
+		.store = link_new(&(struct link_config){ .outage = request->outage }),
+	};
+
+	int r = template_check_name(call, request->name) ?: plan_make(call, request, &build.plan);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < build.plan.recipe.warnings.count; i++)
+		report_text(&build.report, "warning: %s", build.plan.recipe.warnings.items[i]);
+
+	/* Hashing comes first, since the server waits only so long for a build to be started. */
+	r = measure_parcels(call, &build) ?: submit(call, &build);
+	if (r == -ETIME) {
+		report_text(&build.report, "The server gave up waiting; asking for a new build");
+		r = submit(call, &build);
+	}
+	if (r < 0)
+		return r;
+
+	r = follow(call, &build);
+	if (r < 0)
+		report_text(&build.report,
+			    "No longer following the build, which goes on at the server");
+	return r;
+}

@@ -1,0 +1,31 @@
+/* Open files in a sandbox. docs/semantics.md says when what is written arrives.
+ * Threads: call from any thread, many at once, except that nothing may overlap the release. */
+#pragma once
+
+#include <e2bfs/files/node.h>
+
+struct opened {
+	struct open_file *file; /* The caller releases it. */
+	bool direct;            /* It must not use the kernel's page cache. */
+	bool keep_cache;        /* What the kernel cached before is still good. */
+};
+
+int file_open(struct call *call, struct node *node, int flags, struct opened *out);
+/* Costs no round trip: the file reaches the sandbox with its first flush. `owner` may be NULL. */
+int file_create(struct call *call, struct node *directory, const char *name, mode_t mode, int flags,
+		const struct owner *owner, struct node_entry *entry, struct opened *out);
+
+ssize_t file_read(struct call *call, struct open_file *file, char *buffer, size_t size,
+		  off_t offset);
+int file_write(struct call *call, struct open_file *file, const char *bytes, size_t size,
+	       off_t offset, bool append);
+int file_allocate(struct call *call, struct open_file *file, int mode, off_t offset, off_t length);
+/* Inside the sandbox. May copy less than was asked. */
+ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
+		  struct open_file *to, off_t to_offset, size_t length);
+
+/* If the call gives up, the work goes on in the background. */
+int file_flush(struct call *call, struct open_file *file);
+int file_sync(struct call *call, struct open_file *file);
+/* Never waits. Unless its program has `closed` it, new content is unfinished and is dropped. */
+void file_release(struct open_file *file, bool closed);
