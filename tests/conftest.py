@@ -36,12 +36,12 @@ def pytest_addoption(parser):
     group.addoption("--writeback", action="store_true", help="mount with -o writeback")
     group.addoption("--tools", choices=["busybox"], help="give the sandbox only these tools")
     group.addoption("--dialect", choices=["dormice"], help="have the sandbox act as this server")
-    group.addoption("--spare-machine", action="store_true", help="also run tests/mount/test_system")
+    group.addoption("--spare-machine", action="store_true", help="this machine may be stopped")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("spare_machine") and not item.config.getoption("spare_machine"):
-        pytest.skip("it may stop some kernels: give --spare-machine, and see docs/testing.md")
+        pytest.skip("it may stop some kernels: run it with tools/vm/pytest")
 
 
 def pytest_configure():

@@ -12,9 +12,10 @@ import pytest
 
 REPO = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("E2BFS_BUILD", REPO / "build")).resolve()
+SANDBOX_BUILD = Path(os.environ.get("E2BFS_SANDBOX_BUILD", BUILD)).resolve()
 E2BFS = BUILD / "fs/e2bfs"
 E2BCTL = BUILD / "tools/e2bctl/e2bctl"
-SANDBOX = BUILD / "tools/sandbox/e2bfs-sandbox"
+SANDBOX = SANDBOX_BUILD / "tools/sandbox/e2bfs-sandbox"
 LINKSIM = BUILD / "tools/linksim/e2bfs-linksim"
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
