@@ -114,6 +114,33 @@ def test_leaving_interrupts_the_cell_and_keeps_its_variables(cell, wait):
     assert text_of(cell("print(kept)").finish()) == "7\n"
 
 
+INTERRUPT_AT_EVERY_STEP = """
+import signal, sys
+def count_down(*event):
+    global left
+    left -= 1
+    if left == 0:
+        signal.raise_signal(signal.SIGINT)
+steps, left, caught = 0, 0, 0
+while left <= 0:
+    left = steps = steps + 1
+    try:
+        sys.setprofile(count_down)
+        %s
+        sys.setprofile(None)
+    except KeyboardInterrupt:
+        sys.setprofile(None)
+        caught += 1
+"""
+
+
+@pytest.mark.parametrize("statement", ["print(1, flush=True)", "display(1)"])
+def test_an_interrupt_may_come_at_any_step_of_printing(cell, statement):
+    cell(INTERRUPT_AT_EVERY_STEP % statement).finish()
+    steps, caught = map(int, text_of(cell("print(steps, caught)").finish()).split())
+    assert caught == steps - 1 > 10
+
+
 def test_cells_take_turns(cell, inside):
     inside.sh("mkfifo gate")
     first = cell("print(); order = [open('gate').read()]")

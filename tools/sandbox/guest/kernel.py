@@ -52,6 +52,33 @@ def escape(text: str) -> str:
     return json.dumps(text)[1:-1]
 
 
+class Interrupts:
+    """SIGINT raises KeyboardInterrupt in a cell, but not before the end of a `with` on this.
+    Python's Condition is not safe from it: one raised in there can leave the lock held for ever."""
+
+    def __init__(self) -> None:
+        self.allowed = False
+        self._held = self._waiting = False
+
+    def handle(self, number: int, frame: types.FrameType | None) -> None:
+        self._waiting = self.allowed and self._held
+        if self.allowed and not self._held:
+            raise KeyboardInterrupt
+
+    def __enter__(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._held = True
+
+    def __exit__(self, *error: object) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._held = False
+            if self._waiting:
+                self.handle(signal.SIGINT, None)
+
+
+interrupts = Interrupts()
+
+
 class Reply:
     """The lines for the server. Any thread may add to them; one thread of its own writes them,
     so that an interrupt never cuts a line in two."""
@@ -147,15 +174,17 @@ class Output(io.TextIOBase):
         if not isinstance(text, str):
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         if os.getpid() == self._pid:
-            self.collect()
-            self._reply.add_text(self._stream, text)
+            with interrupts:
+                self.collect()
+                self._reply.add_text(self._stream, text)
         else:  # A forked child has no writing thread.
             self.buffer.write(text.encode(errors="replace"))
         return len(text)
 
     def flush(self) -> None:
         if os.getpid() == self._pid:
-            self._reply.flush()
+            with interrupts:
+                self._reply.flush()
 
     def writable(self) -> bool:
         return True
@@ -231,12 +260,11 @@ class Kernel:
         self._reply = Reply(fd)
         self._outputs = Output(self._reply, "stdout", 1), Output(self._reply, "stderr", 2)
         self._count = 0
-        self._interruptible = False
         self._main = types.ModuleType("__main__")
         sys.stdout, sys.stderr = cast(tuple[TextIO, TextIO], self._outputs)
         sys.modules["__main__"] = self._main
         setattr(builtins, "display", self.display)
-        signal.signal(signal.SIGINT, self._interrupt)
+        signal.signal(signal.SIGINT, interrupts.handle)
 
     def display(self, *values: Any, raw: bool = False) -> None:
         """Adds each value to the cell's results. With raw, each is a dict by MIME type."""
@@ -249,14 +277,14 @@ class Kernel:
         saved = dict(os.environ)
         variables = cell.get("env_vars") or {}
         try:
-            self._interruptible = True
+            interrupts.allowed = True
             self._send({"type": "number_of_executions", "execution_count": self._count})
             os.environ.update(variables)
             self._evaluate(cell["code"])
             self._show_figures()
-            self._interruptible = False
+            interrupts.allowed = False
         except BaseException as error:
-            self._interruptible = False
+            interrupts.allowed = False
             self._send(error_event(error))
         for name in variables.keys() & os.environ.keys():
             del os.environ[name]
@@ -264,14 +292,11 @@ class Kernel:
         self._send({"type": "end_of_execution"})
         self._reply.add(None)
 
-    def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
-        if self._interruptible:
-            raise KeyboardInterrupt
-
     def _send(self, event: dict[str, Any]) -> None:
-        for output in self._outputs:
-            output.collect()
-        self._reply.add(event)
+        with interrupts:
+            for output in self._outputs:
+                output.collect()
+            self._reply.add(event)
 
     def _evaluate(self, source: str) -> None:
         name = f"<cell {self._count}>"
