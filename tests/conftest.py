@@ -21,7 +21,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Mount, Sandbox, Server, mounts, support  # noqa: E402
+from harness import Mount, Sandbox, Server, mounts, servers, support  # noqa: E402
 from harness.builds import build_cloud, builder, minio_builder  # noqa: E402, F401
 from harness.cloud import cloud, clouds  # noqa: E402, F401
 from harness.rig import rig  # noqa: E402, F401
@@ -35,7 +35,7 @@ def pytest_addoption(parser):
     group = parser.getgroup("e2bfs")
     group.addoption("--writeback", action="store_true", help="mount with -o writeback")
     group.addoption("--tools", choices=["busybox"], help="give the sandbox only these tools")
-    group.addoption("--dialect", choices=["dormice"], help="have the sandbox act as this server")
+    group.addoption("--dialect", choices=["dormice", "envd-0.4"], help="the sandbox acts as this")
     group.addoption("--spare-machine", action="store_true", help="this machine may be stopped")
 
 
@@ -53,17 +53,19 @@ def pytest_configure():
 
 @pytest.fixture(scope="session")
 def mode(pytestconfig):
-    """The switches of this run: mode.writeback, .busybox, .dormice and .external."""
+    """The switches of this run: mode.writeback, .busybox, .dormice, .old_envd and .external."""
     return SimpleNamespace(
         writeback=pytestconfig.getoption("writeback"),
         busybox=pytestconfig.getoption("tools") == "busybox",
         dormice=pytestconfig.getoption("dialect") == "dormice",
+        old_envd=pytestconfig.getoption("dialect") == "envd-0.4",
         external="E2BFS_TEST_URL" in os.environ,
     )
 
 
 def sandbox_switches(mode):
-    return ["--tools", "busybox"] * mode.busybox + ["--dialect", "dormice"] * mode.dormice
+    dialect = ["--dialect", "dormice"] * mode.dormice + ["--dialect", "envd-0.4"] * mode.old_envd
+    return ["--tools", "busybox"] * mode.busybox + dialect
 
 
 @pytest.fixture(scope="session")
@@ -94,14 +96,36 @@ def private_server(mode, tmp_path_factory):
 
 @pytest.fixture
 def small_disk(private_server, tmp_path_factory):
-    """small_disk(size) starts a sandbox whose home, /tmp and /var/tmp share one tmpfs."""
+    """small_disk(size, inodes=) starts a sandbox whose home, /tmp and /var/tmp share one tmpfs."""
 
-    def start(size):
+    def start(size, inodes=None):
         disk = tmp_path_factory.mktemp("disk")
-        home, scratch = disk / "home", disk / "scratch"
-        wrapper = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/"]
-        wrapper += ["--size", str(size), "--tmpfs", disk, "--dir", home, "--dir", scratch]
-        return private_server(home=home, scratch=scratch, wrapper=wrapper)
+        wrapper = servers.on_a_small_disk(disk, size, inodes)
+        return private_server(home=disk / "home", scratch=disk / "scratch", wrapper=wrapper)
+
+    return start
+
+
+@pytest.fixture
+def noexec_server(private_server):
+    """noexec_server(*places) starts a sandbox that runs nothing from those, or all that it can
+    write to."""
+    return lambda *places: private_server(
+        *(f"--noexec={place}" for place in places or servers.WRITABLE_PLACES)
+    )
+
+
+@pytest.fixture
+def few_processes(private_server, tmp_path_factory):
+    """few_processes(limit) starts a sandbox whose user may have that many processes and threads."""
+
+    def start(limit):
+        # The kernel spares root, so the server must be root, as envd is, and the user must not.
+        support.require(os.geteuid() == 0, "only root can limit the user and spare the server")
+        home = tmp_path_factory.mktemp("home")
+        os.chown(home, servers.SPARE_ID, servers.SPARE_ID)
+        wrapper = [support.require_program("prlimit"), f"--nproc={limit}"]
+        return private_server(home=home, wrapper=wrapper)
 
     return start
 

@@ -43,6 +43,13 @@ it code that you believe to be hostile.
 *--dialect dormice*
 	Have the restrictions of Dormice, a self-hosted server, in place of envd's.
 
+*--dialect envd-0.4*
+	Behave as envd 0.4.0, which templates built in late 2025 have.
+
+*--noexec* _PLACE_
+	Run no program from _PLACE_: one of _/home/user_, _/root_, _/tmp_, _/var/tmp_ and
+	_/dev/shm_. It may be repeated.
+
 *-h*, *--help*; *-V*, *--version*
 	Print the usage or the version.
 

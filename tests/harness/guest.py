@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import posixpath
+import secrets
 import struct
 import subprocess
 import urllib.parse
@@ -22,6 +23,14 @@ def quote(name):
         for byte in os.fsencode(name)
     )
     return "$'" + "".join(spelled) + "'"
+
+
+def as_form(content):
+    """The body and headers of a multipart upload, the one kind that every envd takes."""
+    boundary = secrets.token_hex(16)
+    head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"\r\n\r\n'
+    body = b"".join((head.encode(), content, f"\r\n--{boundary}--\r\n".encode()))
+    return body, {"Content-Type": f"multipart/form-data; boundary={boundary}"}
 
 
 def read_events(reply):
@@ -89,7 +98,7 @@ class Guest:
     def write(self, name, content):
         """Writes text or bytes in place, making the parents."""
         body = content.encode() if isinstance(content, str) else content
-        headers = {"Content-Type": "application/octet-stream"}
+        body, headers = as_form(body)
         with self._request("POST", self._file_route(name), body, headers) as reply:
             reply.read()
 

@@ -18,6 +18,18 @@ from .support import (
     wait_until,
 )
 
+WRITABLE_PLACES = ("/home/user", "/root", "/tmp", "/var/tmp", "/dev/shm")
+# Debian gives this ID to nobody.
+SPARE_ID = 65532
+
+
+def on_a_small_disk(directory, size, inodes=None):
+    """A wrapper under which the directory is a tmpfs that holds an empty `home`."""
+    namespaces = ["--mount"] + ["--map-root-user"] * (os.geteuid() != 0)
+    options = f"size={size}" + f",nr_inodes={inodes}" * bool(inodes)
+    script = f'mount -t tmpfs -o {options} small "$0" && mkdir "$0/home" && exec "$@"'
+    return [require_program("unshare"), *namespaces, "sh", "-c", script, directory]
+
 
 class Server:
     """Any envd that has an account named user."""

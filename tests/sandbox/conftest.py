@@ -1,4 +1,4 @@
-"""These tests are about e2bfs-sandbox itself, so they ignore E2BFS_TEST_URL and the switches."""
+"""For tests of e2bfs-sandbox itself: `sandbox` ignores E2BFS_TEST_URL and the switches."""
 
 from contextlib import ExitStack
 

@@ -1,6 +1,7 @@
 """The restrictions of --dialect dormice."""
 
 import base64
+import gzip
 import json
 
 import pytest
@@ -49,6 +50,21 @@ def test_uploads(sandbox, inside):
     multipart = {"Content-Type": "multipart/form-data; boundary=B"}
     fetch(sandbox, "POST", "/files?path=query", multipart, f"{form}\r\n\r\n1\r\n--B--".encode())
     assert inside.stat("part", "%U %s") == "user 1"
+
+
+def test_descriptors_are_links(sandbox, inside):
+    stream = start(sandbox, f"cd {inside.dir}; echo x >f; exec 3<f; echo $$; read", stdin=True)
+    descriptors = f"/proc/{int(next(stream.output()))}/fd"
+    assert fetch(sandbox, "GET", f"/files?path={descriptors}/3")[0] == 400
+    assert upload(sandbox, f"{descriptors}/0", b"x")[0] == 400
+    call(sandbox, "CloseStdin", process={"pid": stream.pid})
+    stream.finish()
+
+
+def test_uploads_may_be_compressed(sandbox, inside):
+    packed = gzip.compress(b"x")
+    assert upload(sandbox, inside.path("f"), packed, {"Content-Encoding": "gzip"})[0] == 200
+    assert inside.read("f") == b"x"
 
 
 def test_file_calls(sandbox, inside):

@@ -126,6 +126,7 @@ def refusal(*arguments, wrapper=(), **variables):
         (["--home", ".", "--colour"], "--colour"),
         (["--home", ".", "stray"], "stray"),
         (["--home", ".", "--dialect", "mice"], "envd or dormice"),
+        (["--home", ".", "--noexec", "/usr"], "/dev/shm, not '/usr'"),
         (["--home", ".", "--port", "0", "--scratch", "/dev/null/x"], "--scratch"),
     ],
 )

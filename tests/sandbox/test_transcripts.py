@@ -14,7 +14,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import REPO, Guest, Sandbox, require, require_program
+from harness import REPO, Guest, Sandbox, require
+from harness.servers import on_a_small_disk
 from wire import Exchange, frame
 
 SCENARIOS = json.loads((REPO / "tests/data/envd-transcripts.json").read_text())["scenarios"]
@@ -137,19 +138,12 @@ class Replay:
             self.held[step["hold"]] = exchange
 
 
-def on_a_small_disk(directory):
-    """A wrapper under which the directory is a filesystem of 1 MiB."""
-    namespaces = ["--mount"] + ["--map-root-user"] * (os.geteuid() != 0)
-    script = 'mount -t tmpfs -o size=1m small "$0" && exec "$@"'
-    return [require_program("unshare"), *namespaces, "sh", "-c", script, directory]
-
-
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario["name"])
 def test_replay(scenario, tmp_path):
     needs = scenario.get("needs", ())
     if "root" in needs:
         require(os.geteuid() == 0, "only a sandbox started by root has two real accounts")
-    wrapper = on_a_small_disk(tmp_path / "scratch") if "full-disk" in needs else ()
+    wrapper = on_a_small_disk(tmp_path / "scratch", 1 << 20) if "full-disk" in needs else ()
     server = Sandbox(tmp_path, wrapper=wrapper, token="test-token")
     with ExitStack() as cleanup:
         cleanup.callback(server.stop)

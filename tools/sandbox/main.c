@@ -22,26 +22,55 @@ static const char usage[] =
 	"  --network          let commands use this machine's network\n"
 	"  --exit-with-stdin  end when standard input does\n"
 	"  --tools busybox    offer only bash and busybox, like an Alpine template\n"
-	"  --dialect dormice  have the restrictions of Dormice in place of envd's\n"
+	"  --dialect NAME     have the restrictions of dormice or of envd-0.4\n"
+	"  --noexec PLACE     run no program from /tmp, or another writable place; repeatable\n"
 	"  -h, --help         show this text\n"
 	"  -V, --version      show the version\n";
 
 static const struct option known_options[] = {
-	{ "home", required_argument, NULL, 'H' },      { "port", required_argument, NULL, 'p' },
-	{ "scratch", required_argument, NULL, 's' },   { "network", no_argument, NULL, 'n' },
-	{ "exit-with-stdin", no_argument, NULL, 'e' }, { "tools", required_argument, NULL, 't' },
-	{ "dialect", required_argument, NULL, 'd' },   { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'V' },         { 0 },
+	{ "home", required_argument, NULL, 'H' },
+	{ "port", required_argument, NULL, 'p' },
+	{ "scratch", required_argument, NULL, 's' },
+	{ "network", no_argument, NULL, 'n' },
+	{ "exit-with-stdin", no_argument, NULL, 'e' },
+	{ "tools", required_argument, NULL, 't' },
+	{ "dialect", required_argument, NULL, 'd' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "noexec", required_argument, NULL, 'x' },
+	{ 0 },
 };
 
-static int choose(struct call *call, const char *option, const char *usual, const char *other,
-		  bool *is_other)
+static int choose_tools(struct call *call, struct options *options)
 {
-	*is_other = strcasecmp(optarg, other) == 0;
-	if (!*is_other && strcasecmp(optarg, usual) != 0)
-		return fail(call, -EINVAL, "%s takes %s or %s, not '%s'", option, usual, other,
+	options->busybox = strcasecmp(optarg, "busybox") == 0;
+	if (!options->busybox && strcasecmp(optarg, "system") != 0)
+		return fail(call, -EINVAL, "--tools takes system or busybox, not '%s'", optarg);
+	return 0;
+}
+
+static int choose_dialect(struct call *call, struct settings *settings)
+{
+	settings->dormice = strcasecmp(optarg, "dormice") == 0;
+	settings->old_envd = strcasecmp(optarg, "envd-0.4") == 0;
+	if (!settings->dormice && !settings->old_envd && strcasecmp(optarg, "envd") != 0)
+		return fail(call, -EINVAL, "--dialect takes envd-0.4, envd or dormice, not '%s'",
 			    optarg);
 	return 0;
+}
+
+static int choose_noexec(struct call *call, struct settings *settings)
+{
+	for (size_t i = 0; i < COUNT_OF(writable_places); i++) {
+		if (streq(optarg, writable_places[i])) {
+			settings->noexec |= 1U << i;
+			return 0;
+		}
+	}
+	return fail(call, -EINVAL,
+		    "--noexec takes " USER_HOME ", " ROOT_HOME
+		    ", /tmp, /var/tmp or /dev/shm, not '%s'",
+		    optarg);
 }
 
 static int apply_option(struct call *call, int key, const char *word, struct options *options)
@@ -68,9 +97,11 @@ static int apply_option(struct call *call, int key, const char *word, struct opt
 		options->exit_with_stdin = true;
 		return 0;
 	case 't':
-		return choose(call, "--tools", "system", "busybox", &options->busybox);
+		return choose_tools(call, options);
 	case 'd':
-		return choose(call, "--dialect", "envd", "dormice", &options->settings.dormice);
+		return choose_dialect(call, &options->settings);
+	case 'x':
+		return choose_noexec(call, &options->settings);
 	case 'h':
 		fputs(usage, stdout);
 		exit(EXIT_SUCCESS);

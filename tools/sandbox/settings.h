@@ -14,10 +14,16 @@
 #define ROOT_HOME "/root"
 #define GUEST_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+static const char *const writable_places[] = { USER_HOME, ROOT_HOME, "/tmp", "/var/tmp",
+					       "/dev/shm" };
+
 struct settings {
 	char token[1024];
 	int listener;
-	bool dormice;
+	/* The dialect. At most one is set. */
+	bool dormice, old_envd;
+	/* A bit for each of writable_places from which no program may run. */
+	unsigned noexec;
 	/* root has an ID of its own. Otherwise it is another name for user. */
 	bool real_root;
 };

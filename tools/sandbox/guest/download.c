@@ -122,12 +122,19 @@ static const char *wanted_range(struct request *request, time_t modified)
 	return http_header(request, "Range");
 }
 
+/* From a pipe, this waits for its bytes, and they are lost. */
 static const char *sniff_type(int fd)
 {
 	char start[512];
-	ssize_t length = pread(fd, start, sizeof(start), 0);
+	size_t length = 0;
 
-	for (ssize_t i = 0; i < length; i++)
+	while (length < sizeof(start)) {
+		ssize_t got = read(fd, start + length, sizeof(start) - length);
+		if (got <= 0)
+			break;
+		length += (size_t)got;
+	}
+	for (size_t i = 0; i < length; i++)
 		if ((unsigned char)start[i] < ' ' &&
 		    (!start[i] || !strchr("\t\n\f\r\033", start[i])))
 			return TYPE_BYTES;
@@ -142,6 +149,7 @@ static int send_plain(struct request *request, struct download *download, time_t
 		return http_reply(request, status, NULL, NULL, 0);
 	}
 
+	const char *type = sniff_type(download->fd);
 	off_t size = lseek(download->fd, 0, SEEK_END);
 	if (size < 0)
 		return http_reply_text(request, 500, "seeker can't seek\n");
@@ -159,7 +167,7 @@ static int send_plain(struct request *request, struct download *download, time_t
 				(intmax_t)range.start, (intmax_t)(range.start + range.length - 1),
 				(intmax_t)size);
 
-	http_add_header(request, "Content-Type", "%s", sniff_type(download->fd));
+	http_add_header(request, "Content-Type", "%s", type);
 	http_add_header(request, "Accept-Ranges", "bytes");
 	add_last_modified(request, modified);
 	int fd = download->fd;
@@ -189,7 +197,8 @@ static int send_compressed(struct request *request, struct download *download, c
 
 static bool wants_gzip(struct request *request)
 {
-	return !request->dormice && http_header_lists(request, "Accept-Encoding", "gzip") &&
+	return !request->dormice && !request->old_envd &&
+	       http_header_lists(request, "Accept-Encoding", "gzip") &&
 	       !http_header(request, "Range") && !http_header(request, "If-Range") &&
 	       !http_header(request, "If-Modified-Since");
 }
@@ -230,6 +239,7 @@ int files_download(struct request *request)
 	download->fd = fd;
 	request->state = download;
 	request->free_state = download_free;
-	return wants_gzip(request) ? send_compressed(request, download, path)
-				   : send_plain(request, download, st.st_mtime);
+	if (wants_gzip(request))
+		return send_compressed(request, download, path);
+	return send_plain(request, download, request->old_envd ? time(NULL) : st.st_mtime);
 }

@@ -75,8 +75,12 @@ int filesystem_describe(const struct request *request, const char *path, json_ob
 	/* A link has its own size, time and permissions, but the type and mode of its target. */
 	bool follows = S_ISLNK(st.st_mode) && !request->dormice;
 	struct stat target = st;
-	if (follows && stat(path, &target) < 0)
-		target.st_mode = 0;
+	if (follows && stat(path, &target) < 0) {
+		if (request->old_envd)
+			follows = false;
+		else
+			target.st_mode = 0;
+	}
 	if (request->dormice)
 		st.st_mtim.tv_nsec = 0;
 
@@ -99,7 +103,8 @@ int filesystem_describe(const struct request *request, const char *path, json_ob
 
 		json_set_string(entry, "symlinkTarget", resolved ? resolved : path);
 	}
-	metadata_describe(path, entry);
+	if (!request->old_envd)
+		metadata_describe(path, entry);
 	return 0;
 }
 

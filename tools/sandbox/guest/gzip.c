@@ -9,6 +9,7 @@
 
 struct gzip {
 	z_stream stream;
+	gz_header header;
 	bool compresses, complete;
 };
 
@@ -26,7 +27,10 @@ struct gzip *gzip_decompressor(void)
 {
 	struct gzip *gzip = NEW(struct gzip);
 
-	return must_have(inflateInit2(&gzip->stream, GZIP_WINDOW) == Z_OK ? gzip : NULL);
+	int r = inflateInit2(&gzip->stream, GZIP_WINDOW);
+	if (r == Z_OK)
+		r = inflateGetHeader(&gzip->stream, &gzip->header);
+	return must_have(r == Z_OK ? gzip : NULL);
 }
 
 void gzip_free(struct gzip *gzip)
@@ -72,11 +76,17 @@ ssize_t gzip_read(struct gzip *gzip, void *bytes, size_t room)
 			inflateReset(stream);
 
 		int r = inflate(stream, Z_NO_FLUSH);
-		if (r != Z_OK && r != Z_STREAM_END && r != Z_BUF_ERROR)
+		/* What came before an error is good, and the next call meets the error again. */
+		if (r != Z_OK && r != Z_STREAM_END && r != Z_BUF_ERROR && stream->avail_out == room)
 			return -EINVAL;
 		gzip->complete = r == Z_STREAM_END;
 	} while (stream->avail_out == room && stream->avail_in > 0);
 	return (ssize_t)(room - stream->avail_out);
+}
+
+bool gzip_has_header(const struct gzip *gzip)
+{
+	return gzip->header.done == 1;
 }
 
 bool gzip_is_complete(const struct gzip *gzip)

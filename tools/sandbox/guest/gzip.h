@@ -21,4 +21,5 @@ void gzip_compress_whole(const void *bytes, size_t length, struct buf *out);
 void gzip_feed(struct gzip *gzip, const void *bytes, size_t length);
 /* Returns how many bytes it stored, or -EINVAL. */
 ssize_t gzip_read(struct gzip *gzip, void *bytes, size_t room);
+bool gzip_has_header(const struct gzip *gzip);
 bool gzip_is_complete(const struct gzip *gzip);

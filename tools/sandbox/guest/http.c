@@ -305,6 +305,7 @@ static void *open_exchange(void *server, const char *uri, struct MHD_Connection 
 
 	exchange->request.server = server;
 	exchange->request.dormice = exchange->request.server->settings.dormice;
+	exchange->request.old_envd = exchange->request.server->settings.old_envd;
 	exchange->request.on_failure = reply_failure;
 	exchange->connection = connection;
 	exchange->socket =

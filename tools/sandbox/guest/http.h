@@ -27,7 +27,7 @@ struct server {
 
 struct request {
 	const struct server *server;
-	bool dormice;
+	bool dormice, old_envd;
 	const char *method;
 	const char *route; /* The path of the URL. */
 	const struct account *account;

@@ -1,7 +1,10 @@
 #include "init.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -24,6 +27,20 @@ static void close_other_descriptors(int one, int other)
 		if (fd != one && fd != other)
 			close(fd);
 	closefrom(last + 1);
+}
+
+/* Bubblewrap has no option for this, and its mount namespace may not be ours to change. */
+static int forbid_execution(struct call *call, unsigned places)
+{
+	struct mount_attr noexec = { .attr_set = MOUNT_ATTR_NOEXEC };
+
+	if (places && unshare(CLONE_NEWNS) < 0)
+		return fail(call, -errno, "--noexec cannot have a mount namespace: %m");
+	for (size_t i = 0; i < COUNT_OF(writable_places); i++)
+		if ((places & (1U << i)) && mount_setattr(-1, writable_places[i], AT_RECURSIVE,
+							  &noexec, sizeof(noexec)) < 0)
+			return fail(call, -errno, "cannot make %s noexec: %m", writable_places[i]);
+	return 0;
 }
 
 static int catch_child_signals(void)
@@ -65,7 +82,9 @@ int init_run(struct call *call, int control)
 
 	close_other_descriptors(control, server.settings.listener);
 	umask(022);
-	int r = accounts_prepare(call, &server.settings);
+	int r = forbid_execution(call, server.settings.noexec);
+	if (r == 0)
+		r = accounts_prepare(call, &server.settings);
 	if (r < 0)
 		return r;
 	prctl(PR_SET_DUMPABLE, 0);

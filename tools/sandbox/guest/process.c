@@ -269,7 +269,7 @@ static void reap(struct process *process)
 	process->ended = monotonic_now();
 	json_object_put(TAKE(process->plan.config));
 	list_remove(&process->link);
-	if (!process->settings->dormice) {
+	if (!process->settings->dormice && !process->settings->old_envd) {
 		list_append(&table.ended, &process->link);
 		process->references++;
 	}

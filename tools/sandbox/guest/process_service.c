@@ -17,6 +17,11 @@
 /* Output that is ready goes out together, up to about this much. */
 #define BATCH_SIZE (192UL * 1024)
 
+struct follower {
+	int subscription;
+	char *failure; /* What to say if the process does not start. */
+};
+
 static struct selector selector_of(json_object *message)
 {
 	json_object *process = json_get(message, "process", json_type_object);
@@ -88,6 +93,7 @@ static int read_program(struct request *request, json_object *config, struct pro
 {
 	program->account = request->account;
 	program->own_group = request->dormice;
+	program->must_exist = request->old_envd;
 	if (!config || !read_command(config, program))
 		return refuse(request, -EINVAL, "error starting process: invalid argument");
 	if (request->dormice && !is_bash_string(&program->arguments))
@@ -102,24 +108,39 @@ static int read_program(struct request *request, json_object *config, struct pro
 	return 0;
 }
 
-static void close_subscription(void *state)
+static void follower_free(void *state)
 {
-	closep(state);
-	free(state);
+	struct follower *follower = state;
+
+	closep(&follower->subscription);
+	free(follower->failure);
+	free(follower);
 }
 
-static int follow(struct rpc *rpc, int subscription)
+static int follow(struct rpc *rpc, int subscription, const char *failure)
 {
 	if (subscription < 0) {
 		errno = -subscription;
 		return refuse_errno(rpc->request, -EIO, "error subscribing to the process");
 	}
 
-	int *state = NEW(int);
-	*state = subscription;
-	rpc->state = state;
-	rpc->free_state = close_subscription;
+	struct follower *follower = NEW(struct follower);
+	follower->subscription = subscription;
+	follower->failure = xstrdup(failure);
+	rpc->state = follower;
+	rpc->free_state = follower_free;
 	return 0;
+}
+
+/* envd repeats the whole command in its message. */
+static void describe_failure(const struct program *program, struct buf *out)
+{
+	char **words = program->arguments.items;
+
+	buf_printf(out, "error starting process '%s", words[0]);
+	for (size_t i = 1; i < program->arguments.count; i++)
+		buf_printf(out, " %s", words[i]);
+	buf_printf(out, "': fork/exec %s", program->must_exist ? words[0] : "/bin/sh");
 }
 
 static int start(struct rpc *rpc, json_object *in)
@@ -140,7 +161,10 @@ static int start(struct rpc *rpc, json_object *in)
 	plan.has_stdin = json_get(in, "stdin", json_type_boolean) ? json_get_bool(in, "stdin")
 								  : !request->dormice;
 	plan.deadline = request->dormice ? INFINITY : rpc->deadline;
-	return follow(rpc, process_start(request->server, &plan));
+
+	AUTO_BUF failure = { 0 };
+	describe_failure(&plan.program, &failure);
+	return follow(rpc, process_start(request->server, &plan), failure.data);
 }
 
 static int connect_to(struct rpc *rpc, json_object *in)
@@ -148,8 +172,9 @@ static int connect_to(struct rpc *rpc, json_object *in)
 	struct selector selector = selector_of(in);
 	int subscription = process_subscribe(selector);
 
-	return subscription == -ESRCH ? refuse_selector(rpc->request, selector)
-				      : follow(rpc, subscription);
+	if (subscription == -ESRCH)
+		return refuse_selector(rpc->request, selector);
+	return follow(rpc, subscription, "");
 }
 
 static void describe_end(int status, bool dormice, struct buf *out)
@@ -190,9 +215,10 @@ static void describe_output(const struct event *event, size_t length, struct buf
 static int add_event(struct rpc *rpc, const struct event *event, size_t size, struct buf *out)
 {
 	if (event->kind == EVENT_NOT_STARTED) {
+		const struct follower *follower = rpc->state;
+
 		errno = event->number;
-		return refuse_errno(rpc->request, -EINVAL,
-				    "error starting process: fork/exec /bin/sh");
+		return refuse_errno(rpc->request, -EINVAL, "%s", follower->failure);
 	}
 	if (event->kind == EVENT_OUTPUT_CLOSED) {
 		/* envd falls silent here, even if the process runs on. */
@@ -217,10 +243,10 @@ static int add_event(struct rpc *rpc, const struct event *event, size_t size, st
 
 static int next_events(struct rpc *rpc, struct buf *out)
 {
-	const int *subscription = rpc->state;
+	const struct follower *follower = rpc->state;
 	struct event event;
 
-	int r = rpc_wait(rpc, *subscription);
+	int r = rpc_wait(rpc, follower->subscription);
 	if (r < 0)
 		return r;
 	if (r == RPC_KEEPALIVE_DUE) {
@@ -229,7 +255,7 @@ static int next_events(struct rpc *rpc, struct buf *out)
 	}
 
 	for (r = STREAM_MORE; r == STREAM_MORE && out->length < BATCH_SIZE;) {
-		ssize_t size = recv(*subscription, &event, sizeof(event), MSG_DONTWAIT);
+		ssize_t size = recv(follower->subscription, &event, sizeof(event), MSG_DONTWAIT);
 		if (size < 0 && errno == EAGAIN)
 			break;
 		if (size <= 0)

@@ -13,6 +13,7 @@
 
 #define INTERPRETER_PORT "49999"
 #define ENVD_PORT "49983"
+#define NO_ROUTE "404 page not found\n"
 #define ACCESS_TOKEN "X-Access-Token"
 #define TRAFFIC_TOKEN "E2B-Traffic-Access-Token"
 
@@ -94,6 +95,10 @@ static int route_envd(struct request *request)
 							     watch_methods };
 	bool is_post = streq(request->method, "POST");
 
+	if (request->old_envd && (streq(request->route, "/process.Process/CloseStdin") ||
+				  streq(request->route, "/files/compose")))
+		return http_reply_text(request, 404, NO_ROUTE);
+
 	for (size_t i = 0; i < COUNT_OF(services); i++)
 		for (const struct rpc_method *method = services[i]; method->route; method++)
 			if (streq(request->route, method->route))
@@ -109,7 +114,7 @@ static int route_envd(struct request *request)
 		return files_compose(request);
 	if (!is_post && streq(request->route, "/envs"))
 		return reply_variables(request);
-	return http_reply_text(request, 404, "404 page not found\n");
+	return http_reply_text(request, 404, NO_ROUTE);
 }
 
 int routes_handle(struct request *request)

@@ -70,24 +70,32 @@ IN_CHILD static int place_descriptors(const struct program *program)
 	return 0;
 }
 
+IN_CHILD static void execute(const struct attempt *attempt)
+{
+	char **arguments = attempt->program->arguments.items;
+	char **environment = attempt->program->environment.items;
+
+	if (attempt->program->must_exist) {
+		execvpe(arguments[0], arguments, environment);
+		return;
+	}
+	if (arguments[0][0] == '/')
+		execve(arguments[0], arguments, environment);
+	/* The shell searches PATH, and has the words and exit codes for what can go wrong. */
+	execve(attempt->through_shell[0], attempt->through_shell, environment);
+}
+
 IN_CHILD static int run_child(void *context)
 {
 	static const sigset_t no_signals;
 	struct attempt *attempt = context;
 	const struct program *program = attempt->program;
-	char **arguments = program->arguments.items;
 
 	if (place_descriptors(program) == 0 && (!program->own_group || setpgid(0, 0) == 0) &&
 	    setrlimit(RLIMIT_NOFILE, &inherited_file_limit) == 0 &&
 	    account_become(program->account) == 0 && chdir(program->directory) == 0 &&
-	    sigprocmask(SIG_SETMASK, &no_signals, NULL) == 0) {
-		if (arguments[0][0] == '/')
-			execve(arguments[0], arguments, program->environment.items);
-		/* The shell searches PATH, and has the words and exit codes for what can go wrong.
-		 */
-		execve(attempt->through_shell[0], attempt->through_shell,
-		       program->environment.items);
-	}
+	    sigprocmask(SIG_SETMASK, &no_signals, NULL) == 0)
+		execute(attempt);
 	attempt->error = errno;
 	return EXIT_FAILURE;
 }

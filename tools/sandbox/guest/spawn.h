@@ -16,6 +16,7 @@ struct program {
 	int fds[4];
 	int fd_count;
 	bool own_group;
+	bool must_exist;
 };
 
 struct child {
@@ -30,6 +31,7 @@ void spawn_prepare(void);
 void program_set_environment(struct program *program, json_object *variables);
 void program_free(struct program *program);
 
-/* As in a shell, a program that cannot be found starts, complains and exits with 127. The caller
- * owns the pidfd. The process is the calling thread's child until that thread ends. */
+/* As in a shell, a program that cannot be found starts, complains and exits with 127, unless
+ * it must exist. The caller owns the pidfd. The process is the calling thread's child until that
+ * thread ends. */
 int spawn(const struct program *program, struct child *child);

@@ -1,7 +1,10 @@
 /* POST /files. As in envd, a file is emptied in place before its first byte has arrived, and an
  * upload that fails leaves what it had written. */
 #include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <e2bfs/base/localfs.h>
 #include <e2bfs/base/text.h>
@@ -21,6 +24,7 @@ struct upload {
 	json_object *written; /* The reply. */
 	json_object *paths;   /* The same files, as keys. */
 	struct gzip *gzip;
+	bool body_begun;
 	struct multipart *multipart;
 };
 
@@ -59,12 +63,35 @@ void files_describe(const char *path, json_object *entry)
 	json_set_string(entry, "type", "file");
 }
 
+/* envd 0.4 asks the directory, so nothing of a known length fits in /proc/PID/fd. */
+static int check_room(struct request *request, const char *path)
+{
+	const char *length = http_header(request, "Content-Length");
+	AUTO_FREE char *copy = xstrdup(path);
+	const char *directory = dirname(copy);
+	struct statvfs disk;
+	uint64_t needed;
+
+	if (!length || !parse_u64(length, &needed) || statvfs(directory, &disk) < 0)
+		return 0;
+
+	uint64_t room = (uint64_t)disk.f_bavail * disk.f_bsize;
+	if (needed <= room)
+		return 0;
+	return refuse(request, -ENOSPC,
+		      "not enough disk space on '%s': %" PRIu64 " bytes required, %" PRIu64
+		      " bytes free",
+		      directory, needed, room);
+}
+
 static int check_target(struct request *request, const char *path)
 {
 	struct stat st;
 
 	if (path_make_parents(request, path) < 0)
 		return refuse(request, -EIO, "error ensuring directories: %s", request->why);
+	if (request->old_envd && check_room(request, path) < 0)
+		return -ENOSPC;
 	if (stat(path, &st) < 0)
 		return errno == ENOENT ? 0
 				       : refuse_errno(request, -EIO,
@@ -76,10 +103,30 @@ static int check_target(struct request *request, const char *path)
 	return 0;
 }
 
+/* Only devices refuse a new owner, and those are the machine's own. */
+static int open_target(struct request *request, struct upload *upload)
+{
+	uid_t owner = request->account->id;
+	const char *path = upload->path;
+	bool owned = request->dormice || (!request->old_envd && chown(path, owner, owner) == 0);
+	/* Opened both ways, a FIFO never waits for a reader, and never breaks. */
+	int access = request->old_envd ? O_RDWR : O_WRONLY;
+
+	upload->fd = open(path, access | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
+	if (upload->fd < 0 && request->old_envd)
+		return refuse_errno(request, -EIO, "error creating file: open %s", path);
+	if (upload->fd < 0 && errno == ENOSPC)
+		return refuse_errno(request, -ENOSPC, "not enough inodes available: open %s", path);
+	if (upload->fd < 0)
+		return refuse_errno(request, -EIO, "error opening file: open %s", path);
+	if (!owned)
+		(void)!fchown(upload->fd, owner, owner);
+	return 0;
+}
+
 static int begin_file(struct request *request, const char *given)
 {
 	struct upload *upload = request->state;
-	uid_t owner = request->account->id;
 
 	free(TAKE(upload->path));
 	if (path_resolve(request, given, &upload->path) < 0)
@@ -96,17 +143,7 @@ static int begin_file(struct request *request, const char *given)
 	int r = check_target(request, path);
 	if (r < 0)
 		return r;
-
-	upload->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
-	if (upload->fd < 0 && errno == ENOSPC)
-		return refuse_errno(request, -ENOSPC, "not enough inodes available: open %s", path);
-	if (upload->fd < 0)
-		return refuse_errno(request, -EIO, "error opening file: open %s", path);
-
-	/* Only devices refuse, and those are the machine's own. */
-	if (!request->dormice)
-		(void)!fchown(upload->fd, owner, owner);
-	return 0;
+	return open_target(request, upload);
 }
 
 static int write_file(struct request *request, const char *bytes, size_t length)
@@ -118,6 +155,8 @@ static int write_file(struct request *request, const char *bytes, size_t length)
 		return 0;
 
 	errno = -r;
+	if (request->old_envd)
+		return refuse_errno(request, -EIO, "error reading file: write %s", upload->path);
 	if (r != -ENOSPC)
 		return refuse_errno(request, -EIO, "error writing file: write %s", upload->path);
 
@@ -134,7 +173,7 @@ static int end_file(struct request *request)
 
 	if (upload->fd < 0)
 		return 0;
-	if (!request->dormice)
+	if (!request->dormice && !request->old_envd)
 		metadata_store(upload->fd, upload->metadata);
 	close(upload->fd);
 	upload->fd = -1;
@@ -151,35 +190,75 @@ static int begin_part(struct request *request, const char *field, const char *fi
 	return begin_file(request, !path || (request->dormice && filename[0]) ? filename : path);
 }
 
+static int begin_body(struct request *request)
+{
+	static const struct multipart_handler parts = { begin_part, write_file, end_file };
+	const char *type = http_header(request, "Content-Type");
+	const char *path = http_query(request, "path");
+	struct upload *upload = request->state;
+
+	upload->body_begun = true;
+	if (http_has_type(request, "multipart/form-data"))
+		return multipart_new(request, &parts, &upload->multipart);
+	if (request->old_envd)
+		return refuse(request, -EIO,
+			      "error parsing multipart form: request Content-Type isn't "
+			      "multipart/form-data");
+	if (!http_has_type(request, TYPE_BYTES))
+		return refuse(
+			request, -EINVAL,
+			"unsupported content type: %s, expected multipart/form-data or " TYPE_BYTES,
+			type ?: "");
+	if (!path)
+		return refuse(request, -EINVAL,
+			      "path query parameter is required for raw body upload");
+	return begin_file(request, path);
+}
+
 static int take_plain(struct request *request, const char *bytes, size_t length)
 {
 	const struct upload *upload = request->state;
 
-	return upload->multipart ? multipart_feed(upload->multipart, bytes, length)
-				 : write_file(request, bytes, length);
+	if (upload->multipart)
+		return multipart_feed(upload->multipart, bytes, length);
+	return write_file(request, bytes, length);
 }
 
+static int refuse_gzip(struct request *request, const char *cause)
+{
+	return refuse(request, -EINVAL,
+		      "error decompressing request body: failed to create gzip reader: %s", cause);
+}
+
+/* Nothing is touched until gzip's own header has proved good. */
 static int take_compressed(struct request *request, const char *bytes, size_t length)
 {
 	const struct upload *upload = request->state;
 	char plain[65536];
-	ssize_t got;
 
 	gzip_feed(upload->gzip, bytes, length);
-	while ((got = gzip_read(upload->gzip, plain, sizeof(plain))) > 0) {
-		int r = take_plain(request, plain, (size_t)got);
-		if (r < 0)
-			return r;
+	ssize_t got = gzip_read(upload->gzip, plain, sizeof(plain));
+	if (got < 0 && !gzip_has_header(upload->gzip))
+		return refuse_gzip(request, "gzip: invalid header");
+
+	int r = 0;
+	if (gzip_has_header(upload->gzip) && !upload->body_begun)
+		r = begin_body(request);
+	while (r == 0 && got > 0) {
+		r = take_plain(request, plain, (size_t)got);
+		got = gzip_read(upload->gzip, plain, sizeof(plain));
 	}
-	return got < 0 ? refuse(request, -EINVAL,
-				"error decompressing request body: gzip: invalid data")
-		       : 0;
+	if (r == 0 && got < 0)
+		return refuse(request, -EIO, "error writing file: flate: corrupt input");
+	return r;
 }
 
 static int finish(struct request *request)
 {
 	const struct upload *upload = request->state;
 
+	if (!upload->body_begun)
+		return refuse_gzip(request, "EOF");
 	if ((upload->gzip && !gzip_is_complete(upload->gzip)) ||
 	    (upload->multipart && !multipart_is_complete(upload->multipart)))
 		return refuse(request, -EIO, "error writing file: unexpected EOF");
@@ -190,10 +269,7 @@ static int finish(struct request *request)
 
 int files_upload(struct request *request)
 {
-	static const struct multipart_handler parts = { begin_part, write_file, end_file };
 	const char *encoding = http_header(request, "Content-Encoding");
-	const char *type = http_header(request, "Content-Type");
-	const char *path = http_query(request, "path");
 
 	struct upload *upload = NEW(struct upload);
 	upload->fd = -1;
@@ -202,25 +278,16 @@ int files_upload(struct request *request)
 	upload->paths = must_have(json_object_new_object());
 	request->state = upload;
 	request->free_state = upload_free;
+	request->on_data = take_plain;
+	request->on_end = finish;
 
-	if (encoding && strcasecmp(encoding, "gzip") == 0)
-		upload->gzip = gzip_decompressor();
-	else if (encoding && strcasecmp(encoding, "identity") != 0)
+	if (!encoding || request->old_envd || strcasecmp(encoding, "identity") == 0)
+		return begin_body(request);
+	if (strcasecmp(encoding, "gzip") != 0)
 		return refuse(request, -EINVAL,
 			      "error decompressing request body: unsupported Content-Encoding: %s",
 			      encoding);
-	request->on_data = upload->gzip ? take_compressed : take_plain;
-	request->on_end = finish;
-
-	if (http_has_type(request, "multipart/form-data"))
-		return multipart_new(request, &parts, &upload->multipart);
-	if (!http_has_type(request, TYPE_BYTES))
-		return refuse(
-			request, -EINVAL,
-			"unsupported content type: %s, expected multipart/form-data or " TYPE_BYTES,
-			type ? type : "");
-	if (!path)
-		return refuse(request, -EINVAL,
-			      "path query parameter is required for raw body upload");
-	return begin_file(request, path);
+	upload->gzip = gzip_decompressor();
+	request->on_data = take_compressed;
+	return 0;
 }

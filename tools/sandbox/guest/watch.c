@@ -87,7 +87,7 @@ static int watcher_new(struct request *request, json_object *in, struct watcher 
 	watcher->root = path_join(path, "");
 	watcher->directories = must_have(json_object_new_object());
 	watcher->recursive = json_get_bool(in, "recursive");
-	watcher->with_entries = json_get_bool(in, "includeEntry");
+	watcher->with_entries = !request->old_envd && json_get_bool(in, "includeEntry");
 	watcher->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (watcher->inotify < 0 ||
 	    watch_directory(watcher, watcher->root, CHANGES | IN_MOVE_SELF | IN_DELETE_SELF) < 0)

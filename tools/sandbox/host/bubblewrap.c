@@ -67,6 +67,8 @@ static void add_isolation(struct words *arguments, const struct options *options
 		add_number(arguments, "--uid", USER_ID);
 		add_number(arguments, "--gid", USER_ID);
 		words_add(arguments, "--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE");
+		if (options->settings.noexec)
+			words_add(arguments, "--cap-add", "CAP_SYS_ADMIN");
 	}
 }
 
