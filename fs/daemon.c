@@ -83,8 +83,10 @@ static int await_child(pid_t child, int report)
 int daemon_fork(struct call *call, int *parent)
 {
 	int ends[2];
-	pid_t child = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+	pid_t child = -1;
 
+	if (pipe2(ends, O_CLOEXEC) == 0)
+		child = fork();
 	if (child < 0)
 		return fail(call, -errno, "cannot go into the background (%m): try -f");
 	if (child > 0) {

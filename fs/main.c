@@ -14,8 +14,10 @@
 #include "options.h"
 
 #define EXIT_USAGE 2
-/* For how many seconds a server that does not answer is tried at the start. */
+/* At the start, in seconds: how long a server that refuses is tried, and how long a silent one is
+ * waited for. The first answer is the slowest, with cold caches at both ends. */
 #define FIRST_CONTACT_PATIENCE 3.0
+#define FIRST_ANSWER_WAIT 10.0
 
 /* All that a run owns, in the order of its making. */
 struct program {
@@ -124,7 +126,7 @@ static int refuse(const struct call *call, int error, int code)
 int main(int argc, char **argv)
 {
 	AUTO(finish) struct program program = { 0 };
-	struct call call = { .patience = FIRST_CONTACT_PATIENCE };
+	struct call call = { .patience = FIRST_CONTACT_PATIENCE, .least_wait = FIRST_ANSWER_WAIT };
 
 	int r = options_parse(&call, argc, argv, &program.options);
 	if (r < 0)

@@ -102,9 +102,20 @@ static int no_interpreter(struct call *call, const char *evidence)
 {
 	return fail(call, -ENOTSUP,
 		    "the sandbox has no code interpreter (%.200s): use a template that has one, "
-		    "such as "
-		    "code-interpreter-v1, or give -o code_url=",
+		    "such as code-interpreter-v1, or give -o code_url=",
 		    evidence);
+}
+
+static bool is_port_closed(const struct http_response *response)
+{
+	return response->status == 502 && strstr(buf_text(&response->body), "port is not open");
+}
+
+/* Whether a proxy has put the request off, and passed none of it on. */
+static bool was_put_off(const struct http_response *response)
+{
+	return response->status == 409 || response->status == 429 ||
+	       (response->status && !response->may_have_run);
 }
 
 /* Repeats a request only if no interpreter can have got it. */
@@ -121,16 +132,16 @@ static int perform(struct call *call, struct interpreter *interpreter, const cha
 	request.never_repeat = true;
 	do {
 		r = retry_perform(&retry, &request, response);
-		if (r != -EAGAIN || response->status == 409 || response->status == 429)
+		if (r != -EAGAIN || was_put_off(response))
 			continue;
-		if (response->may_have_run && response->status != 502)
+		if (response->may_have_run && !is_port_closed(response))
 			return -ECONNRESET;
 
 		AUTO_FREE char *evidence = xstrdup(call->why);
 		r = reach_envd(call, interpreter->envd);
 		if (r < 0)
 			return r;
-		if (response->status == 502 || ++refusals == MOST_REFUSALS)
+		if (is_port_closed(response) || ++refusals == MOST_REFUSALS)
 			return no_interpreter(call, evidence);
 		retry = retry_begin(call, interpreter->envd->link);
 		r = fail(call, -EAGAIN, "%s", evidence);
@@ -216,8 +227,10 @@ static int add_context(struct call *call, struct interpreter *interpreter,
 	AUTO_JSON *made = NULL;
 	json_set_string(request, "language",
 			*execution->language ? execution->language : DEFAULT_LANGUAGE);
-	return call_contexts(call, interpreter, request, &made)
-		       ?: remember_context(call, interpreter, name, made);
+	r = call_contexts(call, interpreter, request, &made);
+	if (r < 0)
+		return r;
+	return remember_context(call, interpreter, name, made);
 }
 
 static struct context *find_context(struct interpreter *interpreter, const char *name)
@@ -248,9 +261,11 @@ static void leave_contexts(struct interpreter *interpreter)
 
 static const char *full_name(const char *language)
 {
-	return !strcasecmp(language, "js")   ? "javascript"
-	       : !strcasecmp(language, "ts") ? "typescript"
-					     : language;
+	if (!strcasecmp(language, "js"))
+		return "javascript";
+	if (!strcasecmp(language, "ts"))
+		return "typescript";
+	return language;
 }
 
 static int name_context(struct call *call, struct interpreter *interpreter,
@@ -258,9 +273,11 @@ static int name_context(struct call *call, struct interpreter *interpreter,
 {
 	const char *name = execution->context_name;
 
-	int r = find_context(interpreter, name) ? 0 : add_context(call, interpreter, execution);
-	if (r < 0)
-		return r;
+	if (!find_context(interpreter, name)) {
+		int r = add_context(call, interpreter, execution);
+		if (r < 0)
+			return r;
+	}
 
 	const struct context *context = find_context(interpreter, name);
 	if (*execution->language &&
@@ -333,7 +350,9 @@ static int hear(void *context, const struct http_response *response, const char 
 
 	listener->last_heard = monotonic_now();
 	int r = listener->execution->take(listener->execution->context, bytes, length);
-	return r < 0 ? fail(&listener->call, r, "%s", listener->outer->why) : 0;
+	if (r < 0)
+		return fail(&listener->call, r, "%s", listener->outer->why);
+	return 0;
 }
 
 static int stream(struct call *call, struct interpreter *interpreter,
@@ -364,7 +383,11 @@ static int stream(struct call *call, struct interpreter *interpreter,
 	if (r == -ECONNRESET)
 		return fail(call, r, "the cell's end is unknown, and it is not run again: %s",
 			    listener.call.why);
-	return r < 0 ? call_check(call) ?: fail(call, r, "%s", call_cause(&listener.call, r)) : 0;
+	if (r >= 0)
+		return 0;
+	if (call_check(call) < 0)
+		return call_check(call);
+	return fail(call, r, "%s", call_cause(&listener.call, r));
 }
 
 static bool is_utf8(const char *text, size_t length)
@@ -396,8 +419,9 @@ int interpreter_execute(struct call *call, struct interpreter *interpreter,
 	json_object_object_add(
 		request, "code",
 		must_have(json_object_new_string_len(execution->code, (int)execution->length)));
-	int r = name_target(call, interpreter, execution, request)
-			?: stream(call, interpreter, execution, json_text(request), &response);
+	int r = name_target(call, interpreter, execution, request);
+	if (r == 0)
+		r = stream(call, interpreter, execution, json_text(request), &response);
 	if (r < 0 || response.status == 200)
 		return r;
 	if (response.status == 404 && *execution->context_name)

@@ -99,9 +99,11 @@ static int read_key(struct call *call, struct settings *settings)
 	settings->key = trimmed(getenv("E2B_API_KEY"));
 	settings->key_origin = settings->key ? "E2B_API_KEY" : "~/" CONFIG_NAME;
 
-	int r = settings->key ? 0 : read_config_key(call, &settings->key);
-	if (r < 0)
-		return r;
+	if (!settings->key) {
+		int r = read_config_key(call, &settings->key);
+		if (r < 0)
+			return r;
+	}
 	if (!settings->key)
 		return fail(call, -ENOKEY, "there is no API key: " HOW_TO_GIVE_A_KEY);
 	if (!is_one_word(settings->key))

@@ -234,28 +234,22 @@ void node_drop(struct node *node)
 /* A call that gives up once nothing has moved on the link for a while. */
 struct farewell {
 	struct call call;
-	struct link *link;
-	double patience, last_movement;
-	uint64_t bytes;
+	struct link_watch replies;
+	double patience;
 };
 
 static bool link_is_still(struct call *call)
 {
 	struct farewell *farewell = CONTAINER_OF(call, struct farewell, call);
-	struct link_stats stats = link_stats(farewell->link);
-	double now = monotonic_now();
 
-	if (stats.bytes_received != farewell->bytes || !farewell->last_movement)
-		farewell->last_movement = now;
-	farewell->bytes = stats.bytes_received;
-	return now - farewell->last_movement > farewell->patience;
+	return link_silence(&farewell->replies) > farewell->patience;
 }
 
 static void deliver_last_changes(struct files *files)
 {
 	struct farewell farewell = {
 		.call.abandoned = link_is_still,
-		.link = files->envd->link,
+		.replies = { files->envd->link, LINK_RECEIVED },
 		.patience = PATIENCE_FOR_CHANGES,
 	};
 

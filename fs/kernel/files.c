@@ -224,7 +224,7 @@ static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 	file->writer = 0;
 	file->flushed = true;
 	request.watch = WATCH_EXIT;
-	request.link = file->handle->link;
+	request.traffic.link = file->handle->link;
 	request.silence_limit = file->was_abandoned ? KILLED_SILENCE : EXIT_SILENCE;
 	int r = ASK(file->handle->ops, flush, 0, &request.call, file->handle);
 

@@ -7,7 +7,6 @@
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/task.h>
 #include <e2bfs/base/thread.h>
-#include <e2bfs/net/link.h>
 #include <e2bfs/tree/batch.h>
 
 #include "inodes.h"
@@ -17,20 +16,7 @@
 #define STOP_SIGNALS                                                                               \
 	(SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGQUIT))
 
-static bool link_is_silent(struct request *request, double now)
-{
-	struct link_stats stats =
-		request->link ? link_stats(request->link) : (struct link_stats){ 0 };
-	uint64_t moved = stats.bytes_sent + stats.bytes_received;
-
-	if (moved != request->bytes_moved) {
-		request->bytes_moved = moved;
-		request->last_movement = now;
-	}
-	return now - request->last_movement >= request->silence_limit;
-}
-
-static bool caller_has_left(struct request *request, double now)
+static bool caller_has_left(struct request *request)
 {
 	bool interrupted = fuse_req_interrupted(request->req);
 	struct task_status task;
@@ -42,7 +28,8 @@ static bool caller_has_left(struct request *request, double now)
 		return interrupted || (request->watch == WATCH_PROCESS && request->call.pid > 0 &&
 				       kill(request->call.pid, 0) < 0 && errno == ESRCH);
 	if (task.exiting)
-		return request->watch != WATCH_EXIT || link_is_silent(request, now);
+		return request->watch != WATCH_EXIT ||
+		       link_silence(&request->traffic) >= request->silence_limit;
 	return task.fatal != 0;
 }
 
@@ -57,7 +44,7 @@ static bool is_abandoned(struct call *call)
 
 	if (!request->caller_left && now >= request->next_look) {
 		request->next_look = now + LOOK_INTERVAL;
-		request->caller_left = caller_has_left(request, now);
+		request->caller_left = caller_has_left(request);
 	}
 	return request->caller_left;
 }
@@ -81,7 +68,6 @@ void request_init(struct request *request, fuse_req_t req)
 		.req = req,
 		.epoch = inodes_epoch(kernel->inodes),
 		.next_look = now + LOOK_INTERVAL,
-		.last_movement = now,
 	};
 }
 

@@ -2,6 +2,8 @@
  * Threads: a request belongs to one thread at a time. It gets exactly one reply. */
 #pragma once
 
+#include <e2bfs/net/link.h>
+
 #include "layer.h"
 
 /* How to tell that nobody waits for the answer any more. */
@@ -22,12 +24,11 @@ struct request {
 
 	enum caller_watch watch;
 	/* For WATCH_EXIT: wait until no byte has moved on the link for that many seconds. */
-	struct link *link;
+	struct link_watch traffic;
 	double silence_limit;
 
 	/* Private. */
-	double next_look, last_movement;
-	uint64_t bytes_moved;
+	double next_look;
 	bool caller_left;
 };
 

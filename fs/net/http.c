@@ -1,6 +1,7 @@
 #include "http_pool.h"
 
 #include <linux/sockios.h>
+#include <signal.h>
 #include <strings.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -12,6 +13,7 @@
 #define DEFAULT_STALL_LIMIT 30.0
 #define FAILURE_BODY_LIMIT (64UL << 10)
 #define HEADERS_LIMIT (64UL << 10)
+#define MOST_HEADERS 500
 #define SMALLEST_BUFFER (16UL << 10)
 #define LARGEST_BUFFER (256UL << 10)
 
@@ -22,7 +24,8 @@ struct exchange {
 	struct connection connection;
 
 	uint64_t body_offset;
-	size_t header_bytes;
+	size_t header_bytes, header_count;
+	bool has_head;
 	double last_movement;
 	int unacknowledged; /* Bytes in the socket, when last looked at. */
 	int error;          /* Why we ended it ourselves. */
@@ -33,45 +36,52 @@ static bool is_success(const struct http_response *response)
 	return response->status / 100 == 2;
 }
 
-/* Headers are kept as "name\0value\0", one after another. */
 static size_t on_header(char *line, size_t one, size_t length, void *context)
 {
 	struct exchange *exchange = context;
-	struct http_response *response = exchange->response;
 
 	exchange->last_movement = monotonic_now();
 	exchange->header_bytes += length;
-	if (exchange->header_bytes > HEADERS_LIMIT) {
-		exchange->error = fail(exchange->call, -EMSGSIZE, "a reply's headers pass %lu KiB",
-				       HEADERS_LIMIT >> 10);
-		return 0;
-	}
+	if (exchange->header_bytes <= HEADERS_LIMIT && ++exchange->header_count <= MOST_HEADERS)
+		return length;
 
-	AUTO_FREE char *text = xstrndup(line, length);
-	text[strcspn(text, "\r\n")] = '\0';
-	char *colon = strchr(text, ':');
-	if (starts_with(text, "HTTP/")) {
-		response->status = (int)strtol(text + strcspn(text, " "), NULL, 10);
-		buf_truncate(&response->headers, 0);
-	} else if (colon) {
-		const char *value = colon + 1 + strspn(colon + 1, " \t");
-		*colon = '\0';
-		buf_add(&response->headers, text, strlen(text) + 1);
-		buf_add(&response->headers, value, strlen(value) + 1);
+	exchange->error =
+		fail(exchange->call, -EMSGSIZE, "a reply's headers pass %lu KiB or %d lines",
+		     HEADERS_LIMIT >> 10, MOST_HEADERS);
+	return 0;
+}
+
+/* A response outlives its connection, so it gets copies: "name\0value\0", one after another. */
+static void take_head(struct exchange *exchange)
+{
+	struct http_response *response = exchange->response;
+	CURL *easy = exchange->connection.easy;
+	struct curl_header *header = NULL;
+	long status = 0;
+
+	if (exchange->has_head)
+		return;
+	exchange->has_head = true;
+	curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+	response->status = (int)status;
+	while ((header = curl_easy_nextheader(easy, CURLH_HEADER, -1, header))) {
+		buf_add(&response->headers, header->name, strlen(header->name) + 1);
+		buf_add(&response->headers, header->value, strlen(header->value) + 1);
 	}
-	return length;
 }
 
 static int take_body(struct exchange *exchange, const char *bytes, size_t length)
 {
 	const struct http_request *request = exchange->request;
 	struct http_response *response = exchange->response;
+	size_t limit = FAILURE_BODY_LIMIT;
 
+	take_head(exchange);
 	if (is_success(response) && request->write)
 		return request->write(request->context, response, bytes, length);
 
-	size_t limit = is_success(response) ? request->reply_limit ?: DEFAULT_REPLY_LIMIT
-					    : FAILURE_BODY_LIMIT;
+	if (is_success(response))
+		limit = request->reply_limit ?: DEFAULT_REPLY_LIMIT;
 	if (length > limit - response->body.length)
 		return fail(exchange->call, -EMSGSIZE, "a reply passes %zu KiB", limit >> 10);
 	buf_add(&response->body, bytes, length);
@@ -83,7 +93,8 @@ static size_t on_body(char *bytes, size_t one, size_t length, void *context)
 	struct exchange *exchange = context;
 
 	exchange->response->received += length;
-	exchange->error = length ? take_body(exchange, bytes, length) : 0;
+	if (length)
+		exchange->error = take_body(exchange, bytes, length);
 	exchange->last_movement = monotonic_now();
 	return exchange->error < 0 ? 0 : length;
 }
@@ -203,13 +214,30 @@ static CURLcode drive(struct exchange *exchange)
 			return message->data.result;
 
 		notice_draining(exchange);
-		exchange->error = exchange->error ?: call_check(exchange->call);
+		bool committed = exchange->request->see_through && exchange->response->may_have_run;
+		if (!exchange->error && !committed)
+			exchange->error = call_check(exchange->call);
 		exchange->response->stalled =
 			monotonic_now() - exchange->last_movement > stall_limit;
 		if (exchange->error || exchange->response->stalled)
 			return CURLE_ABORTED_BY_CALLBACK;
 		curl_multi_poll(multi, NULL, 0, (int)(CALL_POLL_INTERVAL * 1000), NULL);
 	}
+}
+
+/* A signal that would end the process, and so the exchange, is delivered afterwards. */
+static CURLcode drive_undisturbed(struct exchange *exchange)
+{
+	static const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
+	sigset_t deferred, before;
+
+	sigemptyset(&deferred);
+	for (size_t i = 0; i < COUNT_OF(endings); i++)
+		sigaddset(&deferred, endings[i]);
+	pthread_sigmask(SIG_BLOCK, &deferred, &before);
+	CURLcode code = drive(exchange);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return code;
 }
 
 static int explain(struct exchange *exchange, CURLcode code)
@@ -257,12 +285,19 @@ int http_perform(struct call *call, struct http_pool *pool, const struct http_re
 	http_response_free(response);
 	configure(&exchange, headers);
 	curl_multi_add_handle(exchange.connection.multi, exchange.connection.easy);
-	CURLcode code = drive(&exchange);
+	CURLcode code;
+	if (request->see_through)
+		code = drive_undisturbed(&exchange);
+	else
+		code = drive(&exchange);
+	take_head(&exchange);
 	curl_multi_remove_handle(exchange.connection.multi, exchange.connection.easy);
 
 	/* A server that refuses an upload hangs up on it, but its status is still the answer. */
 	bool answered = code == CURLE_OK || response->status >= 300;
-	int r = answered ? 0 : exchange.error ?: explain(&exchange, code);
+	int r = answered ? 0 : exchange.error;
+	if (!answered && r == 0)
+		r = explain(&exchange, code);
 
 	if (code == CURLE_OK)
 		connection_return(pool, exchange.connection);
@@ -299,14 +334,19 @@ bool http_is_header_safe(const char *text)
 	return true;
 }
 
+DEFINE_CLEANUP(CURLU, curl_url_cleanup)
+DEFINE_CLEANUP(char, curl_free)
+
 char *http_server_name(const char *url)
 {
-	const char *scheme_end = strstr(url, "://");
-	const char *start = scheme_end ? scheme_end + 3 : url;
-	const char *end = start + strcspn(start, "/?#");
-	const char *credentials_end = memrchr(start, '@', end - start);
+	AUTO(curl_url_cleanupp) CURLU *parts = must_have(curl_url());
+	AUTO(curl_freep) char *host = NULL;
+	AUTO(curl_freep) char *port = NULL;
 
-	if (credentials_end)
-		start = credentials_end + 1;
-	return xstrndup(start, end - start);
+	if (curl_url_set(parts, CURLUPART_URL, url, 0) != CURLUE_OK ||
+	    curl_url_get(parts, CURLUPART_HOST, &host, 0) != CURLUE_OK)
+		return xstrdup("the server");
+	if (curl_url_get(parts, CURLUPART_PORT, &port, 0) != CURLUE_OK)
+		return xstrdup(host);
+	return xasprintf("%s:%s", host, port);
 }

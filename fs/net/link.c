@@ -16,30 +16,41 @@
 #define FIRST_BACKOFF 0.02
 #define LONGEST_BACKOFF 2.0
 #define PROBE_INTERVAL 0.5
+#define HOLD_POLL_INTERVAL 0.02
+
+struct hook {
+	union {
+		void (*diagnose)(struct call *call, void *context);
+		int (*guard)(struct call *call, void *context);
+		bool (*exempts)(void *context);
+	};
+	void *context;
+};
 
 struct link {
 	double outage;
 	bool no_proxy;
 	char *probe_url;
 	char **probe_headers;
-	void (*diagnose)(struct call *call, void *context);
-	void *diagnose_context;
-	int (*guard)(struct call *call, void *context);
-	void *guard_context;
 	struct http_pool *pool;
 	struct workers *prober;
 	atomic_bool closing;
 
 	/* Counted as they move, so that others can see progress. */
 	atomic_ullong bytes_sent, bytes_received;
+	/* Changed under the lock, and read without it. */
+	atomic_bool failing, held;
+	_Atomic double released;
 
 	pthread_mutex_t lock;
+	struct hook diagnosis, guard, exemption;
 	uint64_t requests, retries;
 	double last_success, last_break;
-	bool failing, down, probing;
+	bool down, probing;
 	char last_failure[256];
 	int block_error;
 	char *block_sentence;
+	const char *hold_sentence;
 };
 
 struct link *link_new(const struct link_config *config)
@@ -77,41 +88,89 @@ void link_free(struct link *link)
 	free(link);
 }
 
+static enum link_state state_of(const struct link *link)
+{
+	if (link->held)
+		return LINK_RETRYING;
+	if (link->block_error)
+		return LINK_BLOCKED;
+	if (link->down)
+		return LINK_DOWN;
+	return link->failing ? LINK_RETRYING : LINK_UP;
+}
+
 struct link_stats link_stats(struct link *link)
 {
 	LOCKED(&link->lock);
 	struct link_stats stats = {
-		.state = link->block_error ? LINK_BLOCKED
-			 : link->down      ? LINK_DOWN
-			 : link->failing   ? LINK_RETRYING
-					   : LINK_UP,
+		.state = state_of(link),
 		.requests = link->requests,
 		.retries = link->retries,
 		.last_break = link->last_break,
 		.bytes_sent = link->bytes_sent,
 		.bytes_received = link->bytes_received,
 	};
+	const char *failure = link->last_failure;
 
+	if (link->held)
+		failure = link->hold_sentence;
+	else if (link->block_error)
+		failure = link->block_sentence;
 	if (stats.state != LINK_UP)
-		snprintf(stats.last_failure, sizeof(stats.last_failure), "%s",
-			 link->block_error ? link->block_sentence : link->last_failure);
+		snprintf(stats.last_failure, sizeof(stats.last_failure), "%s", failure);
 	return stats;
+}
+
+double link_silence(struct link_watch *watch)
+{
+	const struct link *link = watch->link;
+	double now = monotonic_now();
+	uint64_t bytes = 0;
+
+	if (link && watch->counts != LINK_RECEIVED)
+		bytes += link->bytes_sent;
+	if (link && watch->counts != LINK_DELIVERED)
+		bytes += link->bytes_received;
+
+	bool in_vain = link && watch->counts == LINK_DELIVERED && link->failing;
+	if (!watch->last_movement || (bytes != watch->bytes && !in_vain) || (link && link->held))
+		watch->last_movement = now;
+	watch->bytes = bytes;
+	return now - watch->last_movement;
 }
 
 void link_set_diagnosis(struct link *link, void (*diagnose)(struct call *call, void *context),
 			void *context)
 {
 	LOCKED(&link->lock);
-	link->diagnose = diagnose;
-	link->diagnose_context = context;
+	link->diagnosis = (struct hook){ .diagnose = diagnose, .context = context };
 }
 
 void link_set_guard(struct link *link, int (*guard)(struct call *call, void *context),
 		    void *context)
 {
 	LOCKED(&link->lock);
-	link->guard = guard;
-	link->guard_context = context;
+	link->guard = (struct hook){ .guard = guard, .context = context };
+}
+
+void link_set_exemption(struct link *link, bool (*exempts)(void *context), void *context)
+{
+	LOCKED(&link->lock);
+	link->exemption = (struct hook){ .exempts = exempts, .context = context };
+}
+
+void link_hold(struct link *link, const char *sentence)
+{
+	LOCKED(&link->lock);
+	link->hold_sentence = sentence;
+	link->held = true;
+}
+
+void link_release(struct link *link)
+{
+	LOCKED(&link->lock);
+	link->released = monotonic_now();
+	link->held = false;
 }
 
 void link_block(struct link *link, int error, const char *sentence)
@@ -125,14 +184,22 @@ void link_block(struct link *link, int error, const char *sentence)
 void link_unblock(struct link *link)
 {
 	LOCKED(&link->lock);
-	if (link->block_error)
-		link->down = link->failing = false;
+	if (link->block_error) {
+		link->down = false;
+		link->failing = false;
+	}
 	link->block_error = 0;
 }
 
 int link_check(struct call *call, struct link *link)
 {
 	LOCKED(&link->lock);
+	const struct hook *exemption = &link->exemption;
+
+	if (link->held)
+		return 0;
+	if (link->block_error && exemption->exempts && exemption->exempts(exemption->context))
+		return 0;
 	if (link->block_error)
 		return fail(call, link->block_error, "%s", link->block_sentence);
 	if (link->down)
@@ -146,22 +213,52 @@ static void note_success(struct link *link)
 	if (link->down)
 		log_info("the link is back");
 	link->last_success = monotonic_now();
-	link->failing = link->down = false;
+	link->failing = false;
+	link->down = false;
+}
+
+static struct hook read_hook(struct link *link, const struct hook *hook)
+{
+	LOCKED(&link->lock);
+	return *hook;
 }
 
 static void diagnose(struct call *call, struct link *link)
 {
-	if (link->diagnose)
-		link->diagnose(call, link->diagnose_context);
+	struct hook hook = read_hook(link, &link->diagnosis);
+
+	if (hook.diagnose && !link->held)
+		hook.diagnose(call, hook.context);
 }
 
-/* Whether a request may go now. The guard may block the link. */
+static int ask_guard(struct call *call, struct link *link)
+{
+	struct hook hook = read_hook(link, &link->guard);
+
+	return hook.guard ? hook.guard(call, hook.context) : 0;
+}
+
+/* link_check(), once the link is not held. */
+static int await_passage(struct call *call, struct link *link)
+{
+	int r = call_check(call);
+
+	while (r == 0 && link->held)
+		r = call_sleep(call, HOLD_POLL_INTERVAL);
+	if (r < 0)
+		return r;
+	return link_check(call, link);
+}
+
+/* Whether a request may go now. The guard may block the link, or hold it. */
 static int admit(struct call *call, struct link *link)
 {
-	int r = link_check(call, link);
+	int r = await_passage(call, link);
 
-	if (r == 0 && link->guard)
-		r = link->guard(call, link->guard_context) ?: link_check(call, link);
+	if (r == 0)
+		r = ask_guard(call, link);
+	if (r == 0)
+		r = await_passage(call, link);
 	return r;
 }
 
@@ -186,9 +283,8 @@ static void probe_until_back(void *context)
 
 	while (diagnose(&call, link), should_probe(link)) {
 		AUTO_RESPONSE response = { 0 };
-		bool held = link->guard && (link->guard(&call, link->guard_context) < 0 ||
-					    link_stats(link).state == LINK_BLOCKED);
-		if (!held && http_perform(&call, link->pool, &request, &response) == 0 &&
+		bool admitted = ask_guard(&call, link) == 0 && link_stats(link).state == LINK_DOWN;
+		if (admitted && http_perform(&call, link->pool, &request, &response) == 0 &&
 		    response.status < 500)
 			note_success(link);
 		else
@@ -212,7 +308,9 @@ static double time_left(const struct retry *retry)
 {
 	double limit = retry->call->patience > 0 ? retry->call->patience : retry->link->outage;
 
-	return retry->last_progress + limit - monotonic_now();
+	if (retry->link->held)
+		return limit;
+	return MAX(retry->last_progress, retry->link->released) + limit - monotonic_now();
 }
 
 /* What looks like a stall may be a slow server, or a socket buffer draining into a slow link. */
@@ -220,12 +318,28 @@ static double stall_limit(const struct retry *retry)
 {
 	double grown = MIN(ldexp(FIRST_STALL, (int)MIN(retry->stalls, 8)), LONGEST_STALL);
 
-	return MAX(MIN(grown, time_left(retry)), SHORTEST_STALL);
+	return MAX(MIN(grown, time_left(retry)), MAX(retry->call->least_wait, SHORTEST_STALL));
 }
 
 static bool means_later(int status)
 {
 	return status == 408 || status == 409 || status == 429 || (status >= 502 && status <= 504);
+}
+
+/* Whether E2B's proxy has answered without passing the request on. Only its words tell, since what
+ * is behind it has a 500 of its own, and a 502 is also given for a connection that broke. */
+static bool was_turned_away(const struct http_response *response)
+{
+	const char *text = buf_text(&response->body);
+
+	if (response->status == 500)
+		return starts_with(text, "Unexpected error when routing request") ||
+		       starts_with(text, "Failed to route request to sandbox");
+	if (response->status != 502)
+		return false;
+
+	AUTO_JSON *body = json_parse(text, response->body.length);
+	return ends_with(json_get_string(body, "message", ""), "sandbox was not found");
 }
 
 static int postpone(struct retry *retry, const char *url, const struct http_response *response)
@@ -277,7 +391,7 @@ int retry_perform(struct retry *retry, const struct http_request *request,
 	struct http_request metered = *request;
 
 	http_response_free(response);
-	int r = call_check(retry->call) ?: admit(retry->call, link);
+	int r = admit(retry->call, link);
 	if (r < 0)
 		return r;
 
@@ -294,9 +408,12 @@ int retry_perform(struct retry *retry, const struct http_request *request,
 
 	link->bytes_sent += response->sent - meter.sent;
 	link->bytes_received += response->received - meter.received;
+	bool turned_away = r == 0 && was_turned_away(response);
+	if (turned_away)
+		response->may_have_run = false;
 	retry->may_have_run |= response->may_have_run;
 	retry->stalls += response->stalled;
-	if (r == 0 && means_later(response->status))
+	if (turned_away || (r == 0 && means_later(response->status)))
 		r = postpone(retry, request->url, response);
 	if (r == 0)
 		note_success(link);
@@ -366,7 +483,10 @@ static int wait_to_retry(struct retry *retry)
 	memcpy(failure, call->why, sizeof(failure));
 	diagnose(call, retry->link);
 	memcpy(call->why, failure, sizeof(failure));
-	return link_check(call, retry->link) ?: delay >= left ? give_up(retry) : 0;
+	r = await_passage(call, retry->link);
+	if (r == 0 && delay >= left && time_left(retry) <= 0)
+		return give_up(retry);
+	return r;
 }
 
 bool retry_again(struct retry *retry, int *result)

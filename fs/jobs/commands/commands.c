@@ -243,17 +243,13 @@ static void deliver_before_closing(void *context)
 {
 	struct commands *commands = context;
 	struct call call = { 0 };
-	uint64_t sent = 0;
+	struct link_watch input = { commands->spool.envd->link, LINK_DELIVERED };
 
 	job_each(commands->directory, discard_input, NULL);
-	for (double moved = monotonic_now();
-	     commands->undelivered && monotonic_now() - moved < CLOSING_SECONDS;) {
-		struct link_stats link = link_stats(commands->spool.envd->link);
-		if (link.state == LINK_DOWN || link.state == LINK_BLOCKED)
+	while (commands->undelivered && link_silence(&input) < CLOSING_SECONDS) {
+		enum link_state state = link_stats(input.link).state;
+		if (state == LINK_DOWN || state == LINK_BLOCKED)
 			break;
-		if (link.bytes_sent != sent && link.state == LINK_UP)
-			moved = monotonic_now();
-		sent = link.bytes_sent;
 		call_sleep(&call, LAUNCH_POLL_SECONDS);
 	}
 }

@@ -35,6 +35,9 @@ struct call {
 	bool deferred;
 	/* If positive, replaces the link's outage limit for this call, in seconds. */
 	double patience;
+	/* If positive, a request gets that many seconds to be answered, however short the patience.
+	 */
+	double least_wait;
 
 	char why[512];
 };

@@ -49,6 +49,8 @@ struct http_request {
 	bool expect_continue; /* Let the server refuse before the body is sent. */
 	/* Use a new connection: on an idle one that turns out dead, a request may have run. */
 	bool never_repeat;
+	/* Hanging up would do harm: once connected, neither the call's end nor a signal cuts it. */
+	bool see_through;
 	bool no_proxy; /* Ignore the proxy variables. */
 };
 
@@ -69,5 +71,5 @@ void http_response_free(struct http_response *response);
 
 /* Whether text can be a header's value. Check whatever a user or a server supplied. */
 bool http_is_header_safe(const char *text);
-/* "host:port" of a URL, for a sentence. The caller owns it. */
+/* "host:port" of a URL, or "the server", for a sentence. The caller owns it. */
 char *http_server_name(const char *url);
