@@ -37,6 +37,8 @@ const char options_help[] =
 	"  outage=SECONDS|forever      how long calls wait with no progress (300)\n"
 	"  keepalive=busy|always|never when to extend the sandbox's life (busy)\n"
 	"  timeout=SECONDS             how far ahead to extend it (300)\n"
+	"  wake                        let a call resume a paused sandbox, and wait for it\n"
+	"  rollover, no_rollover       pause and resume at the plan's cap (if new made it)\n"
 	"  code_url=URL                where the code interpreter is\n"
 	"  network                     give a local sandbox this machine's network\n"
 	"  raw_symlinks                let links lead out of the mount\n"
@@ -165,6 +167,7 @@ static const struct setting {
 static bool *flag_named(struct options *options, const char *name)
 {
 	return streq(name, "writeback")      ? &options->mount.writeback
+	       : streq(name, "wake")         ? &options->mount.wake
 	       : streq(name, "raw_symlinks") ? &options->mount.raw_symlinks
 	       : streq(name, "network")      ? &options->mount.network
 	       : streq(name, "debug")        ? &options->debug
@@ -193,7 +196,7 @@ static int apply_setting(struct call *call, struct options *options, const char 
 				       ? 0
 				       : fail(call, -EINVAL, "-o %s= takes %s", name,
 					      setting->expected);
-	if (flag_named(options, name))
+	if (flag_named(options, name) || streq(name, "rollover") || streq(name, "no_rollover"))
 		return fail(call, -EINVAL, "-o %s takes no value: give it or leave it out", name);
 	/* The value is not repeated, since it may be a secret. */
 	return fail(call, -EINVAL, "there is no option \"%s\": e2bfs --help lists them", name);
@@ -205,6 +208,10 @@ static int apply(struct call *call, struct options *options, const char *option)
 
 	if (flag)
 		*flag = true;
+	else if (streq(option, "rollover"))
+		options->mount.rollover = ROLLOVER_ALWAYS;
+	else if (streq(option, "no_rollover"))
+		options->mount.rollover = ROLLOVER_NEVER;
 	else if (is_among(option, for_libfuse))
 		pass_to_libfuse(options, option);
 	else if (*option && !is_among(option, without_effect))

@@ -39,7 +39,7 @@ _SANDBOX_ID_
 
 *account*, *account:*_KEY_*=*_VALUE_
 	Every sandbox of the account, or those with that metadata, each as
-	_sandboxes/ID/_. Browsing never resumes one.
+	_sandboxes/ID/_. Without *wake*, browsing never resumes one.
 
 *http://*..., *https://*...
 	An envd, with no control plane. Its token is in *E2BFS_TOKEN*.
@@ -96,6 +96,16 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 *timeout=*_SECONDS_
 	How far ahead to extend it. A longer time set by someone else stays. Set it
 	long before you close the laptop. Default: 300.
+
+*wake*
+	Let a call in _files/_, _commands/_ or _code/_ resume a paused sandbox and
+	wait for it, unless the pause was written to _state_. Use it with an editor.
+	Each resume is billed, and an indexer or a shell prompt makes calls too.
+
+*rollover*, *no_rollover*
+	Whether to pause and resume a sandbox that is being kept alive just before
+	the plan's limit on one run ends it. Transfers and commands carry on, but
+	other clients' streams are cut. Default: only if *new* made the sandbox.
 
 *code_url=*_URL_
 	Where the code interpreter is. Default: the sandbox's port 49999.

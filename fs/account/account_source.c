@@ -4,10 +4,11 @@
 
 #include <malloc.h>
 
-#include <e2bfs/account/fleet.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/item/synthetic.h>
+
+#include "fleet.h"
 
 #define SMALLEST_MAPPING (128 * 1024)
 
@@ -93,7 +94,9 @@ static int peek_sandbox(struct item directory, const char *name, struct entry *o
 {
 	struct member *member = fleet_find(((struct account *)directory.object)->fleet, name);
 
-	return member ? enter(member, out) : -ENOENT;
+	if (!member)
+		return -ENOENT;
+	return enter(member, out);
 }
 
 static bool has_metadata(const struct sandbox_info *info, json_object *wanted)
@@ -121,7 +124,7 @@ static int lookup_sandbox(struct call *call, struct item directory, const char *
 	if (peek_sandbox(directory, name, out) == 0)
 		return 0;
 
-	int r = control_get(call, account->mount->api, name, &info);
+	int r = control_glance(call, account->mount->api, name, &info);
 	if (r < 0)
 		return r;
 	if (info.state == SANDBOX_GONE || !has_metadata(&info, account->metadata))

@@ -1,15 +1,17 @@
-#include <e2bfs/account/fleet.h>
+#include "fleet.h"
 
 #include <sys/param.h>
 
-#include <e2bfs/account/keeper.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
+
+#include "keeper.h"
+#include "member_directory.h"
 
 #define ROUND_SECONDS 0.2
 #define MOST_WORKERS 16
 /* A gone sandbox keeps its name, for its state and its logs, for this long or -o timeout. */
-#define LONGEST_WAKE 300.0
+#define LONGEST_AFTERLIFE 300.0
 
 struct fleet {
 	struct mount *mount;
@@ -80,9 +82,13 @@ static void free_member(void *member)
 static bool is_long_gone(struct member *member)
 {
 	LOCKED(&member->lock);
-	double wake = MIN(member->mount->options.timeout, LONGEST_WAKE);
+	double afterlife = MIN(member->mount->options.timeout, LONGEST_AFTERLIFE);
 
-	return member->info.state == SANDBOX_GONE && monotonic_now() - member->state_since > wake;
+	if (member->info.state != SANDBOX_GONE ||
+	    monotonic_now() - member->state_since <= afterlife)
+		return false;
+	/* Work that goes on shows the API to be mistaken. */
+	return !member->sandbox || member->blocked || !member_has_work(member);
 }
 
 static void dismiss(struct fleet *fleet, struct member *member)

@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include <e2bfs/account/fleet.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
+
+#include "fleet.h"
+#include "orders.h"
 
 #define DEFAULT_TEMPLATE "base"
 /* Seconds. The API has answered by then, and a sandbox may be slow to start or resume. */
@@ -79,7 +81,7 @@ static int bring_up(struct call *call, struct hosted_source *hosted, struct memb
 	/* Before the resume, which is billed. */
 	int r = sandbox_info_check_version(call, info);
 	if (r == 0 && info->state == SANDBOX_PAUSED) {
-		r = member_resume(call, member);
+		r = order_resume(call, member);
 		hosted->resumed = r == 0;
 	}
 	if (r == 0)
@@ -87,7 +89,7 @@ static int bring_up(struct call *call, struct hosted_source *hosted, struct memb
 	if (r < 0 || !(hosted->created || hosted->resumed))
 		return r;
 
-	r = member_grant_long_timeout(call, member);
+	r = order_long_timeout(call, member);
 	if (r == 0)
 		mention_shortfall(hosted->mount, member);
 	return r;
@@ -135,7 +137,9 @@ int sandbox_source_open(struct call *call, struct mount *mount, const char *text
 			call, -EINVAL,
 			"SOURCE is not a sandbox's ID, new, account, local or a URL: see --help");
 
-	int r = mount_need_api(call, mount) ?: control_get(call, mount->api, id, &info);
+	int r = mount_need_api(call, mount);
+	if (r == 0)
+		r = control_get(call, mount->api, id, &info);
 	if (r < 0)
 		return r;
 	if (info.state == SANDBOX_GONE)
@@ -159,5 +163,7 @@ int new_source_open(struct call *call, struct mount *mount, const char *text, st
 	if (r == 0)
 		r = control_create(call, mount->api, template, mount->options.timeout,
 				   mount->options.outage, &info);
-	return r ?: attach(call, mount, &info, true, out);
+	if (r < 0)
+		return r;
+	return attach(call, mount, &info, true, out);
 }

@@ -1,10 +1,12 @@
-#include <e2bfs/account/keeper.h>
+#include "keeper.h"
 
 #include <math.h>
 #include <sys/param.h>
 
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/thread.h>
+
+#include "orders.h"
 
 /* All in seconds. */
 #define BUSY_AFTER_A_CALL 300.0
@@ -34,8 +36,17 @@ static double time_left(const struct member *member)
 
 static bool is_wanted(struct member *member)
 {
-	return member->sandbox && !member->closing && member->info.state == SANDBOX_RUNNING &&
-	       keeper_wants(&member->mount->options, sandbox_idle_time(member->sandbox));
+	double now = monotonic_now();
+
+	if (!member->sandbox || member->closing || member->info.state != SANDBOX_RUNNING)
+		return false;
+	if (member_has_work(member))
+		member->worked = now;
+
+	double last_use = member->sandbox->last_used;
+	if (member->worked)
+		last_use = MAX(last_use, member->worked);
+	return keeper_wants(&member->mount->options, now - last_use);
 }
 
 static bool needs_extension(struct member *member)
@@ -47,18 +58,38 @@ static bool needs_extension(struct member *member)
 	       (!member->extended || monotonic_now() - member->extended >= period / 2);
 }
 
+/* A pause cuts the streams of other clients too, so it is the default only for our own sandboxes.
+ */
+static bool may_roll_over(const struct member *member)
+{
+	enum rollover option = member->mount->options.rollover;
+
+	return option == ROLLOVER_ALWAYS || (option == ROLLOVER_OWN && member->info.made_by_e2bfs);
+}
+
+/* As late as is safe, since the work may end first. */
+static bool needs_rollover(struct member *member)
+{
+	double period = renewal_period(member);
+
+	return member->at_cap && may_roll_over(member) && time_left(member) < period &&
+	       is_wanted(member) && monotonic_now() - member->rolled_over >= period / 4;
+}
+
 /* Others may pause, resume, kill or shorten a sandbox at any time, and only the API tells. */
 static double look_interval(struct member *member)
 {
 	double state_age = monotonic_now() - member->state_since;
 
-	if (member->info.state == SANDBOX_PAUSED) {
+	if (member->info.state != SANDBOX_RUNNING) {
 		bool asked_for = member->sandbox->last_used > member->asked;
 		return asked_for ? QUICK_LOOK : MIN(QUICK_LOOK + state_age / 10, SLOW_LOOK);
 	}
 	if (member->info.end && time_left(member) <= 0)
 		return MIN(QUICK_LOOK - time_left(member) / 10, SLOW_LOOK);
-	return is_wanted(member) ? MIN(renewal_period(member), SLOW_LOOK) : SLOW_LOOK;
+	if (is_wanted(member))
+		return MIN(renewal_period(member), SLOW_LOOK);
+	return SLOW_LOOK;
 }
 
 bool keeper_is_due(struct member *member)
@@ -66,11 +97,12 @@ bool keeper_is_due(struct member *member)
 	LOCKED(&member->lock);
 	double now = monotonic_now();
 
-	if (!member->sandbox || member->info.state == SANDBOX_GONE)
+	if (!member->sandbox || member->talking || member->ordered == SANDBOX_GONE)
 		return false;
 	if (member->failed > member->asked && now - member->tended < renewal_period(member) / 4)
 		return false;
-	return needs_extension(member) || now - member->asked >= look_interval(member);
+	return needs_extension(member) || needs_rollover(member) ||
+	       now - member->asked >= look_interval(member);
 }
 
 static char *timestamp(double when)
@@ -94,8 +126,13 @@ static char *cap_warning(const struct member *member)
 {
 	AUTO_FREE char *end = end_timestamp(member);
 
+	if (may_roll_over(member))
+		return xasprintf(
+			"the plan's limit on one run ends sandbox %s at %s: if it is still "
+			"in use just before then, e2bfs pauses and resumes it",
+			member->id, end);
 	return xasprintf("the plan's limit on one run ends sandbox %s at %s: before then, write "
-			 "pause and then resume to its state file, which starts a new run",
+			 "pause and then resume to its state file, or mount with -o rollover",
 			 member->id, end);
 }
 
@@ -126,9 +163,12 @@ static int look_and_extend(struct call *call, struct member *member)
 	struct mount *mount = member->mount;
 
 	int r = member_look(call, member, monotonic_now());
-	double old_end = r < 0 ? -1 : begin_extension(member);
-	if (old_end < 0)
+	if (r < 0)
 		return r;
+
+	double old_end = begin_extension(member);
+	if (old_end < 0)
+		return 0;
 
 	r = control_extend(call, mount->api, member->id, mount->options.timeout);
 	if (r == 0)
@@ -150,6 +190,12 @@ void keeper_tend(struct call *call, struct member *member)
 			  call_cause(call, r));
 	member->untended = trouble;
 	member->tended = monotonic_now();
+
+	/* Only on fresh news: another mount may have started the new run already. */
+	if (r >= 0 && !member->talking && needs_rollover(member)) {
+		member->rolled_over = member->tended;
+		order_begin_rollover(member);
+	}
 }
 
 static bool owes_extension(struct member *member)

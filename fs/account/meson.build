@@ -6,5 +6,7 @@ layer_sources += files(
   'keeper.c',
   'local_source.c',
   'member.c',
+  'member_directory.c',
+  'orders.c',
   'source.c',
 )

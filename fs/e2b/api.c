@@ -1,11 +1,12 @@
 #include <e2bfs/e2b/api.h>
 
+#include <ctype.h>
 #include <curl/curl.h>
 #include <math.h>
 #include <sys/param.h>
 
+#include <e2bfs/base/list.h>
 #include <e2bfs/base/log.h>
-#include <e2bfs/base/table.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
@@ -13,12 +14,20 @@
 #define REQUESTS_PER_SECOND 100.0
 #define BURST_SECONDS 1.0
 #define LONGEST_HOLD 120
-#define ROUTE_SLOTS 64
+/* A 500 may well be for good, so it is not waited out like an outage. */
+#define MOST_SERVER_ERRORS 4
 
 #define REPLY_LIMIT (8UL * 1024 * 1024)
 #define LONGEST_MESSAGE 240
 /* A Date header has whole seconds, and is late by the time that the reply took. */
 #define CLOCK_TOLERANCE 3.0
+
+/* A route whose allowance was once used up. The server limits each separately. */
+struct route {
+	struct list link;
+	char *name;
+	double held_until;
+};
 
 struct api {
 	struct settings settings;
@@ -28,7 +37,7 @@ struct api {
 
 	pthread_mutex_t lock;
 	double next_turn;
-	double held_until[ROUTE_SLOTS]; /* The server limits each route separately. */
+	struct list routes;
 };
 
 int api_new(struct call *call, double outage, struct api **out)
@@ -36,6 +45,7 @@ int api_new(struct call *call, double outage, struct api **out)
 	struct api *api = NEW(struct api);
 
 	pthread_mutex_init(&api->lock, NULL);
+	list_init(&api->routes);
 	int r = settings_read(call, &api->settings);
 	if (r < 0) {
 		api_free(api);
@@ -54,6 +64,10 @@ void api_free(struct api *api)
 	if (!api)
 		return;
 
+	LIST_EACH(route, &api->routes, struct route, link) {
+		free(route->name);
+		free(route);
+	}
 	link_free(api->link);
 	settings_free(&api->settings);
 	free(api->key_header);
@@ -80,26 +94,43 @@ void api_reply_free(struct api_reply *reply)
 	*reply = (struct api_reply){ 0 };
 }
 
-/* Tells routes apart by method, first segment and depth, which leaves out the IDs in them. */
-static double *route_hold(struct api *api, const struct api_request *request)
+/* The method and path without the IDs: after any version, words and IDs take turns. */
+static char *route_name(const struct api_request *request)
 {
-	const char *path = request->path;
-	uint64_t hash =
-		hash_bytes(path, 1 + strcspn(path + 1, "/?"), hash_text(request->method, 0));
+	AUTO_FREE char *path = xstrndup(request->path, strcspn(request->path, "?"));
+	struct buf name = { 0 };
+	char *rest = path + 1;
+	bool is_id = false;
 
-	for (; *path && *path != '?'; path++)
-		hash += *path == '/';
-	return &api->held_until[hash % ROUTE_SLOTS];
+	buf_puts(&name, request->method);
+	for (const char *segment; (segment = strsep(&rest, "/"));) {
+		bool is_version = !is_id && segment[0] == 'v' && isdigit((unsigned char)segment[1]);
+		buf_printf(&name, "/%s", is_id ? "*" : segment);
+		is_id = !is_id && !is_version;
+	}
+	return buf_take(&name);
+}
+
+/* With the lock held. */
+static struct route *find_route(struct api *api, const char *name)
+{
+	LIST_EACH(route, &api->routes, struct route, link)
+		if (streq(route->name, name))
+			return route;
+	return NULL;
 }
 
 /* Books a turn for the request, and returns the seconds until it. */
 static double book_turn(struct api *api, const struct api_request *request)
 {
+	AUTO_FREE char *name = route_name(request);
+
 	LOCKED(&api->lock);
+	const struct route *route = find_route(api, name);
 	double now = monotonic_now();
 
 	api->next_turn = MAX(api->next_turn, now - BURST_SECONDS) + 1 / REQUESTS_PER_SECOND;
-	return MAX(api->next_turn, *route_hold(api, request)) - now;
+	return MAX(api->next_turn, route ? route->held_until : 0) - now;
 }
 
 static bool header_number(const struct http_response *response, const char *name, uint64_t *out)
@@ -109,19 +140,28 @@ static bool header_number(const struct http_response *response, const char *name
 	return value && parse_u64(value, out);
 }
 
-/* Holds back every thread's requests for a route whose allowance is used up. */
+/* Holds back every thread's requests for a route whose allowance is used up. A 429 that tells of no
+ * allowance may concern one sandbox alone, so then only its own request waits. */
 static void note_rate_limit(struct api *api, const struct api_request *request,
 			    const struct http_response *response)
 {
 	uint64_t remaining, seconds;
-	bool refused = response->status == 429 && header_number(response, "Retry-After", &seconds);
-	bool used_up = !refused && header_number(response, "RateLimit-Remaining", &remaining) &&
-		       remaining == 0 && header_number(response, "RateLimit-Reset", &seconds);
 
-	if (refused || used_up) {
-		LOCKED(&api->lock);
-		*route_hold(api, request) = monotonic_now() + (double)MIN(seconds, LONGEST_HOLD);
+	if (!header_number(response, "RateLimit-Remaining", &remaining) || remaining > 0)
+		return;
+	if (!header_number(response, "Retry-After", &seconds) &&
+	    !header_number(response, "RateLimit-Reset", &seconds))
+		return;
+
+	AUTO_FREE char *name = route_name(request);
+	LOCKED(&api->lock);
+	struct route *route = find_route(api, name);
+	if (!route) {
+		route = NEW(struct route);
+		route->name = TAKE(name);
+		list_append(&api->routes, &route->link);
 	}
+	route->held_until = monotonic_now() + (double)MIN(seconds, LONGEST_HOLD);
 }
 
 static void note_clock(struct api *api, const struct http_response *response)
@@ -188,15 +228,25 @@ static bool header_is(const struct http_response *response, const char *name, co
 }
 
 /* Whether a failure passes with time. `result` is the link's verdict, which the API can refine. */
-static bool is_temporary(const struct api_request *request, const struct http_response *response,
-			 int result)
+static bool is_temporary(const struct retry *retry, const struct api_request *request,
+			 const struct http_response *response, json_object *body, int result)
 {
 	if (http_header(response, "Should-Retry"))
 		return header_is(response, "Should-Retry", "true");
-	if (response->status == 429) /* Without the header it is a quota. */
-		return http_header(response, "Retry-After") != NULL;
-	if (response->status == 409) /* With a key, the first try is still running. */
+
+	switch (response->status) {
+	case 409: /* With a key, the first try is still running. */
 		return request->idempotency_key != NULL;
+	case 429: /* Only the API knows of quotas. The balancer in front of it sends no JSON. */
+		return http_header(response, "Retry-After") ||
+		       !json_get_string(body, "message", NULL);
+	case 500:
+		if (request->idempotent || streq(request->method, "GET"))
+			return retry->failures + 1 < MOST_SERVER_ERRORS;
+		break;
+	default:
+		break;
+	}
 	return result == -EAGAIN;
 }
 
@@ -236,9 +286,14 @@ static int attempt(struct retry *retry, struct api *api, const struct api_reques
 	bool unsafe = request->once && reply->in_doubt;
 	if (r < 0 && r != -EAGAIN)
 		return r;
-	if (is_temporary(request, &response, r) && !unsafe)
-		return -EAGAIN;
-	return response.status >= 300 ? explain_refusal(retry->call, api, reply) : -EIO;
+	if (unsafe || !is_temporary(retry, request, &response, reply->body, r)) {
+		if (response.status < 300)
+			return -EIO;
+		return explain_refusal(retry->call, api, reply);
+	}
+	if (r == 0)
+		return fail(retry->call, -EAGAIN, "%s answers %d", api->server_name, reply->status);
+	return r;
 }
 
 static int explain_giving_up(struct call *call, const struct api_reply *reply)
@@ -255,13 +310,16 @@ int api_call(struct call *call, struct api *api, const struct api_request *reque
 	AUTO_FREE char *idempotency = NULL;
 	const char *headers[4] = { api->key_header };
 	size_t header_count = 1;
+	bool slow = request->slow || request->once || request->see_through;
 	struct http_request http = {
 		.method = request->method,
 		.url = url,
 		.headers = headers,
 		.reply_limit = REPLY_LIMIT,
-		.stall_limit = request->once ? API_LONGEST_REQUEST : 0,
-		.never_repeat = request->once,
+		/* An idle connection may have died unseen, which that much patience would hide. */
+		.stall_limit = slow ? API_LONGEST_REQUEST : 0,
+		.never_repeat = slow,
+		.see_through = request->see_through,
 	};
 
 	if (request->body) {
@@ -279,5 +337,7 @@ int api_call(struct call *call, struct api *api, const struct api_request *reque
 	do
 		r = attempt(&retry, api, request, &http, reply);
 	while (retry_again(&retry, &r));
-	return r == -EHOSTUNREACH ? explain_giving_up(call, reply) : r;
+	if (r == -EHOSTUNREACH)
+		return explain_giving_up(call, reply);
+	return r;
 }

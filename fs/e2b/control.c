@@ -11,9 +11,11 @@
 
 #define PAGE_SIZE_ASKED 100
 #define MOST_PAGES 1000
-#define CREATION_KEY "e2bfs-creation"
 #define CREATION_ATTEMPTS 4
 #define STATE_CHANGE_ATTEMPTS 20
+#define STATE_CHANGE_WAIT 0.5
+#define SECOND_LOOKS 2
+#define SECOND_LOOK_WAIT 0.25
 
 static json_object *object_with_int(const char *key, int64_t value)
 {
@@ -61,7 +63,7 @@ static int parse_reply_for(struct call *call, const char *id, const struct api_r
 	return r;
 }
 
-int control_get(struct call *call, struct api *api, const char *id, struct sandbox_info *info)
+int control_glance(struct call *call, struct api *api, const char *id, struct sandbox_info *info)
 {
 	AUTO_API_REPLY reply = { 0 };
 
@@ -77,6 +79,18 @@ int control_get(struct call *call, struct api *api, const char *id, struct sandb
 	*info = (struct sandbox_info){ .id = xstrdup(id), .state = SANDBOX_GONE };
 	call->why[0] = '\0';
 	return 0;
+}
+
+int control_get(struct call *call, struct api *api, const char *id, struct sandbox_info *info)
+{
+	int r = control_glance(call, api, id, info);
+
+	for (int look = 0; look < SECOND_LOOKS && r == 0 && info->state == SANDBOX_GONE; look++) {
+		r = call_sleep(call, SECOND_LOOK_WAIT);
+		if (r == 0)
+			r = control_glance(call, api, id, info);
+	}
+	return r;
 }
 
 static void add_encoded_twice(struct buf *buf, const char *text)
@@ -158,10 +172,14 @@ static int connect_to(struct call *call, struct api *api, const char *id, unsign
 	AUTO_JSON *body = object_with_int("timeout", seconds);
 	AUTO_FREE char *path = xasprintf("/v2/sandboxes/%s/connect", id);
 	AUTO_API_REPLY reply = { 0 };
+	/* A resume is given up when its client hangs up. */
+	struct api_request request = { "POST", path, body, .idempotent = true, .slow = true };
 
-	int r = api_call(call, api, &(struct api_request){ "POST", path, body }, &reply);
-	if (may_lack_route(&reply))
-		r = call_sandbox(call, api, "POST", id, "/connect", body, &reply);
+	int r = api_call(call, api, &request, &reply);
+	if (may_lack_route(&reply)) {
+		request.path += strlen("/v2");
+		r = api_call(call, api, &request, &reply);
+	}
 	if (r == 0)
 		r = parse_reply_for(call, id, &reply, info);
 	return r < 0 ? r : reply.status == 201;
@@ -182,7 +200,9 @@ static int connect_quietly(struct call *call, struct api *api, const char *id, u
 
 static int explain_timeout(struct call *call, int r)
 {
-	return r == -EINVAL ? fail(call, r, "%s: if need be, lower -o timeout=", call->why) : r;
+	if (r == -EINVAL && strcasestr(call->why, "timeout"))
+		return fail(call, r, "%s: if need be, lower the timeout", call->why);
+	return r;
 }
 
 int control_resume(struct call *call, struct api *api, const char *id, unsigned seconds,
@@ -192,7 +212,7 @@ int control_resume(struct call *call, struct api *api, const char *id, unsigned 
 		int r = connect_to(call, api, id, MIN(seconds, LONGEST_SURE_EXTENSION), info);
 		if (r != -EBUSY || attempt == STATE_CHANGE_ATTEMPTS) /* It is still pausing. */
 			return explain_timeout(call, MIN(r, 0));
-		r = call_sleep(call, 0.5);
+		r = call_sleep(call, STATE_CHANGE_WAIT);
 		if (r < 0)
 			return r;
 	}
@@ -215,7 +235,9 @@ int control_extend(struct call *call, struct api *api, const char *id, unsigned 
 	int r = call_sandbox(call, api, "POST", id, "/refreshes", body, &reply);
 	if (reply.status == 400) /* It is at the cap. */
 		return 0;
-	if (r == 0 ? seconds <= LONGEST_SURE_EXTENSION : !may_lack_route(&reply))
+	if (r == 0 && seconds <= LONGEST_SURE_EXTENSION)
+		return 0;
+	if (r < 0 && !may_lack_route(&reply))
 		return r;
 
 	if (r < 0) { /* That is also the answer for a paused sandbox. */
@@ -230,13 +252,38 @@ int control_extend(struct call *call, struct api *api, const char *id, unsigned 
 	return r == -EINVAL ? 0 : r;
 }
 
+/* A 409 is for a sandbox that is paused already, but also for one that is in some other change, or
+ * that was resumed meanwhile. Returns -EBUSY if it runs. */
+static int explain_conflict(struct call *call, struct api *api, const char *id)
+{
+	AUTO_FREE char *refusal = xstrdup(call->why);
+	AUTO_SANDBOX_INFO info = { 0 };
+
+	call->why[0] = '\0';
+	int r = control_get(call, api, id, &info);
+	if (r < 0 || info.state == SANDBOX_PAUSED)
+		return r;
+	return fail(call, info.state == SANDBOX_GONE ? -ENOENT : -EBUSY, "%s", refusal);
+}
+
 int control_pause(struct call *call, struct api *api, const char *id)
 {
 	AUTO_JSON *body = must_have(json_object_new_object());
+	AUTO_FREE char *path = xasprintf("/sandboxes/%s/pause", id);
 	AUTO_API_REPLY reply = { 0 };
+	/* Some servers stop the machine, and give up saving it, when the client hangs up. */
+	const struct api_request request = { "POST", path, body, .see_through = true };
 
-	int r = call_sandbox(call, api, "POST", id, "/pause", body, &reply);
-	return reply.status == 409 ? 0 : r;
+	for (int attempt = 1;; attempt++) {
+		int r = api_call(call, api, &request, &reply);
+		if (reply.status == 409)
+			r = explain_conflict(call, api, id);
+		if (r != -EBUSY || attempt == STATE_CHANGE_ATTEMPTS)
+			return r;
+		r = call_sleep(call, STATE_CHANGE_WAIT);
+		if (r < 0)
+			return r;
+	}
 }
 
 int control_kill(struct call *call, struct api *api, const char *id)

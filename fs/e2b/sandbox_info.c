@@ -91,8 +91,10 @@ int sandbox_info_parse(struct call *call, json_object *object, struct sandbox_in
 	json_object *lifecycle = json_get(object, "lifecycle", json_type_object);
 	if (streq(json_get_string(object, "state", ""), "paused"))
 		info->state = SANDBOX_PAUSED;
+	info->start = parse_date(json_get_string(object, "startedAt", ""));
 	info->end = parse_date(json_get_string(object, "endAt", ""));
 	info->metadata = json_object_get(json_get(object, "metadata", json_type_object));
+	info->made_by_e2bfs = json_get_string(info->metadata, CREATION_KEY, NULL) != NULL;
 	info->auto_resume = json_get_bool(lifecycle, "autoResume");
 	info->private_traffic = json_get(network, "allowPublicTraffic", json_type_boolean) &&
 				!json_get_bool(network, "allowPublicTraffic");

@@ -12,6 +12,7 @@ import base64
 import math
 import re
 import secrets
+import select
 import signal
 import threading
 import time
@@ -29,6 +30,8 @@ from .web import Exchange, Refusal, Reply, Request, WebServer
 
 Handler = Callable[..., Reply]
 SANDBOX = r"/sandboxes/([^/]+)"
+# The answer of the load balancer in front of the API.
+THROTTLED = Reply(429, b"<!doctype html><title>429</title>429 Too Many Requests")
 
 
 @dataclass
@@ -60,6 +63,10 @@ class Cloud:
         self.rate_limit: int | None = None  # Requests a second, for each route.
         self.templates = {"base": "0.6.13"}  # With the version of each one's envd.
         self.clock_skew: float = 0
+        self.answer_seconds: list[float] = []  # How long each of the next requests takes.
+        self.pause_seconds: float = 0  # A client that hangs up meanwhile loses the sandbox.
+        self.resume_seconds: float = 0  # One that hangs up meanwhile leaves it paused.
+        self.store_is_down = False  # Get then knows only of pauses, and extensions fail.
 
         self.key = "e2b_" + secrets.token_hex(20)
         self.backend = backend
@@ -73,6 +80,7 @@ class Cloud:
         self._answers: dict[str, Reply] = {}
         self._lock = threading.Lock()
         self._stopped = threading.Event()
+        self._serving = threading.local()
         self._add_routes()
 
         self._prefix = "/e2b/api" * self.dormice
@@ -143,7 +151,10 @@ class Cloud:
         routed = request.target.startswith(self._prefix + "/")
         request.target = request.target.removeprefix(self._prefix) if routed else "/elsewhere"
         self.requests.append(request)
+        self._serving.connection = exchange.connection
 
+        if self.answer_seconds:
+            time.sleep(self.answer_seconds.pop(0))
         fault = self._take_fault(request)
         reply = self._dispatch(request) if not fault or fault.after else None
         reply = fault.reply if fault else reply
@@ -192,6 +203,10 @@ class Cloud:
         if used > self.rate_limit:
             raise Refusal(429, "rate limit exceeded", {**headers, "Retry-After": "1"})
         return headers
+
+    def _client_waits(self, seconds: float) -> bool:
+        """Works on a request for that long, unless its client hangs up first."""
+        return not seconds or not select.select([self._serving.connection], [], [], seconds)[0]
 
     def _find(self, name: str, *states: str) -> Hosted:
         if not self.dormice and not re.fullmatch("[a-z0-9]+", name):
@@ -273,10 +288,12 @@ class Cloud:
         sandbox = self._find(name)
         default = 300 if request.path.startswith("/v2/") else None
         seconds = self._seconds(request.json.get("timeout", default), self.cap)
-        with sandbox.lock:
-            paused = sandbox.state == "paused"
+        with sandbox.changing:
+            paused = self._find(name).state == "paused"
             if paused:
                 self._check_quota()
+                if not self._client_waits(self.resume_seconds):
+                    raise Refusal(500, "context canceled")
                 sandbox.resume(seconds)
             self._extend(sandbox, seconds)
         return Reply(201 if paused else 200, self._session(sandbox))
@@ -284,6 +301,11 @@ class Cloud:
     def _get(self, request: Request, name: str) -> Reply:
         sandbox = self._find(name)
         detail = self._listed(sandbox)
+        if self.store_is_down and sandbox.state == "running":
+            if not sandbox.last_pause:
+                raise Refusal(404, f'sandbox "{name}" not found')
+            started, ended = map(timestamp, sandbox.last_pause)
+            detail.update(state="paused", startedAt=started, endAt=ended)
         if not self.dormice:
             detail["envdAccessToken"] = sandbox.token
             detail["network"] = {"allowPublicTraffic": not sandbox.traffic_token}
@@ -321,6 +343,8 @@ class Cloud:
         return Reply(204)
 
     def _refresh(self, request: Request, name: str) -> Reply:
+        if self.store_is_down:
+            raise Refusal(500, "Error when setting sandbox timeout")
         sandbox = self._find(name, "running")
         seconds = self._seconds(request.json.get("duration", 0), 3600)
         self._extend(sandbox, max(seconds, self.shortest_refresh))
@@ -328,9 +352,15 @@ class Cloud:
 
     def _pause(self, request: Request, name: str) -> Reply:
         sandbox = self._find(name)
-        if sandbox.state == "paused":
-            raise Refusal(409, "sandbox is already paused")
-        sandbox.pause()
+        with sandbox.changing:
+            if sandbox.state == "paused":
+                raise Refusal(409, "sandbox is already paused")
+            if (wait := math.ceil(sandbox.pause_barred_until - time.time())) > 0:
+                raise Refusal(429, "reached its pause rate limit", {"Retry-After": str(wait)})
+            sandbox.pause()
+            if not self._client_waits(self.pause_seconds):
+                sandbox.kill()
+                raise Refusal(500, "Error pausing sandbox")
         return Reply(204)
 
     def _kill(self, request: Request, name: str) -> Reply:

@@ -19,6 +19,10 @@ from .web import PIECE, Exchange, Refusal, Reply, Request, hang_up
 ENVD_PORT = "49983"
 HOP_HEADERS = ("connection", "expect", "host", "keep-alive", "transfer-encoding")
 
+# What the proxy answers, without passing the request on, when it cannot find the way.
+LOOKUP_FAILED = Refusal(502, "The sandbox was not found").reply
+ROUTING_FAILED = Reply(500, b"Unexpected error when routing request: catalog unavailable\n")
+
 
 def signal_tree(pid: int, number: int) -> None:
     """Signals a process and then its descendants, so that a stopped one can have no new child."""
@@ -49,7 +53,13 @@ class Hosted:
     started: float = field(default_factory=time.time)
     stalled: bool = False  # Requests get no answer while this is true.
 
+    refusals: list[Reply] = field(default_factory=list)  # The proxy's next answers,
+    refusals_port: str = ENVD_PORT  # for this port.
+    pause_barred_until: float = 0  # Its own limit on pauses, in Unix time.
+
     resumes: int = 0
+    last_pause: tuple[float, float] | None = None  # The start and end of the run before it.
+    changing: threading.Lock = field(default_factory=threading.Lock)  # A pause or resume has it.
     traffic: list[Request] = field(default_factory=list)
     lock: threading.RLock = field(default_factory=threading.RLock)
     streams: set[socket.socket] = field(default_factory=set)
@@ -64,6 +74,7 @@ class Hosted:
         with self.lock:
             if self.state == "paused":
                 self.signal(signal.SIGCONT)
+                self.last_pause = self.started, self.end
                 self.started = time.time()
                 self.state, self.end = "running", self.started + seconds
                 self.resumes += 1
@@ -117,9 +128,15 @@ class Proxy:
             raise Refusal(502, "The sandbox was not found")
 
         sandbox.traffic.append(request)
+        port = headers.get("e2b-sandbox-port", ENVD_PORT)
+        with sandbox.lock:
+            if sandbox.refusals and port == sandbox.refusals_port:
+                refusal = Refusal(0, "")
+                refusal.reply = sandbox.refusals.pop(0)
+                raise refusal
         while sandbox.stalled:
             time.sleep(0.05)
-        if headers.get("e2b-sandbox-port", ENVD_PORT) != ENVD_PORT:
+        if port != ENVD_PORT:
             if sandbox.traffic_token not in (None, headers.get("e2b-traffic-access-token")):
                 raise Refusal(403, "missing or invalid traffic access token")
         elif sandbox.token not in (None, headers.get("x-access-token")):

@@ -6,51 +6,9 @@ import time
 
 import pytest
 
-from harness import sh, wait_until
+from harness import wait_until
+from harness.account import error_of, error_of_order, order, start_command, state
 from harness.web import Reply
-
-
-@pytest.fixture
-def hosted(cloud, mount):
-    """hosted(*options, **fields) gives a sandbox and its mount. Its time starts once mounted."""
-    cloud.shortest_refresh = 0
-
-    def start(*options, seconds=300, **fields):
-        box = cloud.add(**fields)
-        mnt = mount(*options, source=box.id, env=cloud.env)
-        box.end = time.time() + seconds
-        (mnt.path / "state").read_text()
-        return box, mnt
-
-    return start
-
-
-def state(mnt):
-    return (mnt.path / "state").read_text().strip()
-
-
-def order(mnt, word):
-    sh('echo "$1" >"$2/state"', word, mnt.path)
-
-
-def error_of(path):
-    try:
-        os.listdir(path)
-    except OSError as error:
-        return error.errno
-
-
-def error_of_order(mnt, word):
-    with open(mnt.path / "state", "wb", buffering=0) as file, pytest.raises(OSError) as caught:
-        file.write(word.encode() + b"\n")
-    return caught.value.errno
-
-
-def start_command(mnt, name, script):
-    job = mnt.path / "commands" / name
-    job.mkdir()
-    (job / "cmd").write_text(script)
-    return job
 
 
 @pytest.mark.also_dormice

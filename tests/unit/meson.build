@@ -17,6 +17,7 @@ units = [
 
 # Those of them that test a part of a program.
 parts = {
+  'account': declare_dependency(include_directories: '../../fs/account'),
   'options': declare_dependency(sources: '../../fs/options.c', include_directories: '../../fs'),
   'progress': declare_dependency(
     sources: '../../tools/e2bctl/progress.c',

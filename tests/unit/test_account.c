@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include <e2bfs/account/keeper.h>
 #include <e2bfs/base/text.h>
+
+#include "keeper.h"
 
 #define AUTO_SETTINGS AUTO(settings_free) struct settings
 

@@ -24,6 +24,7 @@ _e2bfs_options() {
 	log=*) _e2bfs_offer "$1" "${earlier}log=" -f ;;
 	*) _e2bfs_offer "$1" "$earlier" -W 'allow_other allow_root auto_unmount cache_timeout=
 		code_url= keepalive= log= log_cache= memory= network noexec outage= raw_symlinks ro
+		no_rollover rollover wake
 		timeout= user= writeback' ;;
 	esac
 }

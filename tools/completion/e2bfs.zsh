@@ -10,6 +10,9 @@ _e2bfs_options() {
 		'outage[how long calls wait with no progress]:seconds:(forever)' \
 		'keepalive[when to extend the life of the sandbox]:policy:(busy always never)' \
 		'timeout[how far ahead to extend it]:seconds:' \
+		'wake[let a call resume a paused sandbox]' \
+		'(no_rollover)rollover[pause and resume at the cap on one run]' \
+		'(rollover)no_rollover[let the cap on one run end the sandbox]' \
 		'code_url[where the code interpreter is]:URL:_urls' \
 		'network[give a local sandbox the network of this machine]' \
 		'raw_symlinks[let links lead out of the mount]' \

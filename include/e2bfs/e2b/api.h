@@ -28,6 +28,10 @@ struct api_request {
 	/* Running it twice would do harm: it is repeated only if it cannot have run. */
 	bool once;
 	const char *idempotency_key; /* Optional. */
+	bool idempotent;             /* Like a GET, it is worth a few tries after a 500. */
+	/* The server may work on it silently, for up to API_LONGEST_REQUEST. Implied by `once`. */
+	bool slow;
+	bool see_through; /* Slow too. See struct http_request. */
 };
 
 struct api_reply {

@@ -10,6 +10,8 @@
 
 /* The most that every plan grants in one request, in seconds. */
 #define LONGEST_SURE_EXTENSION 3600U
+/* The metadata that marks a sandbox as one that control_create() made. */
+#define CREATION_KEY "e2bfs-creation"
 #define OLDEST_ENVD "0.5.7"
 
 enum sandbox_state {
@@ -24,12 +26,14 @@ const char *sandbox_state_name(enum sandbox_state state);
 struct sandbox_info {
 	char *id;
 	enum sandbox_state state;
-	double end; /* On the clock of api_now(), or 0. */
+	/* Of its latest run, on the clock of api_now(), or 0. A paused one's end is its pause. */
+	double start, end;
 	char *template, *envd_version, *domain;
 	char *token, *traffic_token;
 	json_object *metadata;
 	bool auto_resume;     /* Any request to it undoes a pause. */
 	bool private_traffic; /* Its ports want the traffic token. */
+	bool made_by_e2bfs;
 };
 
 #define AUTO_SANDBOX_INFO AUTO(sandbox_info_free) struct sandbox_info
@@ -39,7 +43,10 @@ int sandbox_info_parse(struct call *call, json_object *object, struct sandbox_in
 /* Fails, naming the version that is needed, if the sandbox's envd is too old. */
 int sandbox_info_check_version(struct call *call, const struct sandbox_info *info);
 
-/* Changes nothing. A sandbox that the server does not know is no failure: it is gone. */
+/* These change nothing. A sandbox that the server does not know is no failure: it is gone. The
+ * server says the same when its store fails, so control_get() then asks again, for half a second.
+ */
+int control_glance(struct call *call, struct api *api, const char *id, struct sandbox_info *info);
 int control_get(struct call *call, struct api *api, const char *id, struct sandbox_info *info);
 
 /* Visits the sandboxes that have all of `metadata`, an object of strings or NULL. */
@@ -62,6 +69,7 @@ int control_get_tokens(struct call *call, struct api *api, const char *id,
 /* The plan's cap may grant less, silently: read the end back. */
 int control_extend(struct call *call, struct api *api, const char *id, unsigned seconds);
 
-/* Each succeeds if the sandbox is in that state already. */
+/* Each succeeds if the sandbox is in that state already. A pause that has been sent is waited for,
+ * whatever becomes of the call. */
 int control_pause(struct call *call, struct api *api, const char *id);
 int control_kill(struct call *call, struct api *api, const char *id);

@@ -16,6 +16,13 @@ enum keepalive {
 	KEEPALIVE_NEVER,
 };
 
+/* Which sandboxes are paused and resumed to get them across the plan's cap. */
+enum rollover {
+	ROLLOVER_OWN, /* Those that `new` has made. */
+	ROLLOVER_ALWAYS,
+	ROLLOVER_NEVER,
+};
+
 struct mount_options {
 	const char *user;     /* NULL: the template's. */
 	const char *code_url; /* NULL: derived from the sandbox's. */
@@ -28,6 +35,8 @@ struct mount_options {
 	double outage; /* May be INFINITY. */
 	enum keepalive keepalive;
 	unsigned timeout;
+	enum rollover rollover;
+	bool wake;
 };
 
 /* How the tree speaks to the kernel layer. None of these blocks or calls back into the tree on the

@@ -3,7 +3,7 @@
  * Threads: call from any thread, but for fleet_free(). The fleet's lock comes before a member's. */
 #pragma once
 
-#include <e2bfs/account/member.h>
+#include "member.h"
 
 struct fleet;
 

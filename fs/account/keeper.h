@@ -1,9 +1,9 @@
-/* The lifetime of a connected sandbox: when it is extended, and when the API is asked about it.
- * The fleet's one thread applies this to every member.
+/* The lifetime of a connected sandbox: when it is extended, when it is taken across the plan's cap,
+ * and when the API is asked about it. The fleet's one thread applies this to every member.
  * Threads: call from any thread. */
 #pragma once
 
-#include <e2bfs/account/member.h>
+#include "member.h"
 
 /* Whether the options want a sandbox that has been idle for that many seconds to go on. */
 bool keeper_wants(const struct mount_options *options, double idle);
