@@ -31,6 +31,8 @@ fuse = dependency('fuse3', version: '>= 3.14')
 isal = dependency('libisal')
 json = dependency('json-c')
 threads = dependency('threads')
+# Its header alone is used, in e2bfs-guest too.
+xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
 headers = include_directories('include')
 
 subdir('docs')

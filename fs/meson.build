@@ -4,13 +4,16 @@ subdir('base')
 layer_sources = []
 subdir('net')
 subdir('e2b')
+subdir('wire')
+subdir('guest')
+subdir('channel')
 subdir('files')
 subdir('item')
 subdir('jobs')
 subdir('tree')
 subdir('account')
 
-layer_dependencies = [base_dep, archive, crypto, curl, isal, cc.find_library('m')]
+layer_dependencies = [base_dep, archive, crypto, curl, isal, xxhash, cc.find_library('m')]
 
 # Everything but FUSE, for e2bfs, e2bctl and the unit tests.
 layers_dep = declare_dependency(

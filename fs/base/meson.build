@@ -1,11 +1,11 @@
-base_sources = files(
+# These need nothing but libc, and go into e2bfs-guest too.
+libc_only_sources = files(
   'alloc.c',
   'base64.c',
   'budget.c',
   'buf.c',
   'call.c',
   'env_file.c',
-  'json.c',
   'localfs.c',
   'log.c',
   'mounts.c',
@@ -14,6 +14,8 @@ base_sources = files(
   'text.c',
   'thread.c',
 )
+
+base_sources = libc_only_sources + files('json.c')
 
 base_dep = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: headers, dependencies: [json, threads]),

@@ -20,7 +20,7 @@ struct workers {
 	pthread_mutex_t lock;
 	pthread_cond_t work, empty;
 	struct list tasks;
-	unsigned waiting_tasks, idle_threads, threads;
+	unsigned waiting_tasks, idle_threads, threads, kept;
 	bool closing;
 	/* Each thread that leaves joins the one before it, so only the last is ever unjoined. */
 	pthread_t last_to_leave;
@@ -57,7 +57,8 @@ static struct task *next_task(struct workers *workers)
 	double give_up = monotonic_now() + IDLE_SECONDS;
 
 	workers->idle_threads++;
-	while (list_empty(&workers->tasks) && !workers->closing && monotonic_now() < give_up)
+	while (list_empty(&workers->tasks) && !workers->closing &&
+	       (monotonic_now() < give_up || workers->threads <= workers->kept))
 		cond_wait_for(&workers->work, &workers->lock, IDLE_SECONDS);
 	workers->idle_threads--;
 
@@ -123,6 +124,14 @@ struct workers *workers_new(void)
 	pthread_cond_init(&workers->empty, NULL);
 	list_init(&workers->tasks);
 	return workers;
+}
+
+void workers_keep(struct workers *workers, unsigned count)
+{
+	LOCKED(&workers->lock);
+	workers->kept = count;
+	for (unsigned i = workers->threads; i < count; i++)
+		start_thread(workers);
 }
 
 void workers_free(struct workers *workers)

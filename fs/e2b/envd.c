@@ -268,18 +268,89 @@ int envd_download(struct retry *retry, struct envd *envd, struct envd_range *ran
 	return r;
 }
 
-int envd_upload(struct retry *retry, struct envd *envd, const char *path,
-		const struct http_request *source)
+static int post_file(struct retry *retry, struct envd *envd, const char *path, const char *type,
+		     struct http_request request, struct http_response *response)
 {
 	AUTO_FREE char *url = files_url(envd, path);
-	struct http_request request = *source;
-	AUTO_RESPONSE response = { 0 };
 
 	request.method = "POST";
 	request.url = url;
-	request.headers = (const char *[]){ "Content-Type: application/octet-stream", NULL };
+	request.headers = (const char *[]){ type, NULL };
 	request.bulk = true;
+	return envd_perform(retry, envd, &request, response);
+}
 
-	int r = envd_perform(retry, envd, &request, &response);
-	return r < 0 || response.status == 200 ? r : envd_failure(retry->call, &response);
+/* A body as the one part of a multipart form. */
+struct form {
+	const struct http_request *content;
+	const char *opening, *closing;
+};
+
+static ssize_t copy_text(const char *text, char *buffer, size_t size)
+{
+	size_t length = strnlen(text, size);
+
+	memcpy(buffer, text, length);
+	return (ssize_t)length;
+}
+
+static ssize_t read_form(void *context, char *buffer, size_t size, uint64_t offset)
+{
+	const struct form *form = context;
+	const struct http_request *content = form->content;
+
+	if (offset < strlen(form->opening))
+		return copy_text(form->opening + offset, buffer, size);
+	offset -= strlen(form->opening);
+	if (offset >= content->body_length)
+		return copy_text(form->closing + (offset - content->body_length), buffer, size);
+
+	size = MIN(size, content->body_length - offset);
+	if (content->read)
+		return content->read(content->context, buffer, size, offset);
+	memcpy(buffer, (const char *)content->body + offset, size);
+	return (ssize_t)size;
+}
+
+static int post_form(struct retry *retry, struct envd *envd, const char *path,
+		     const struct http_request *content, struct http_response *response)
+{
+	AUTO_FREE char *boundary =
+		xasprintf("%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
+	AUTO_FREE char *type =
+		xasprintf("Content-Type: multipart/form-data; boundary=%s", boundary);
+	AUTO_FREE char *opening = xasprintf(
+		"--%s\r\nContent-Disposition: form-data; name=\"file\"; filename=\"file\"\r\n\r\n",
+		boundary);
+	AUTO_FREE char *closing = xasprintf("\r\n--%s--\r\n", boundary);
+	const struct http_request request = {
+		.body_length = strlen(opening) + content->body_length + strlen(closing),
+		.read = read_form,
+		.context = &(struct form){ content, opening, closing },
+	};
+
+	return post_file(retry, envd, path, type, request, response);
+}
+
+int envd_upload(struct retry *retry, struct envd *envd, const char *path,
+		const struct http_request *source)
+{
+	AUTO_RESPONSE response = { 0 };
+	bool as_form = envd->wants_forms;
+	int r = 0;
+
+	if (!as_form) {
+		r = post_file(retry, envd, path, "Content-Type: application/octet-stream", *source,
+			      &response);
+		as_form = response.status >= 400 && strstr(buf_text(&response.body), "multipart");
+	}
+	if (as_form) {
+		envd->wants_forms = true;
+		r = post_form(retry, envd, path, source, &response);
+	}
+	if (r < 0 || response.status == 200)
+		return r;
+
+	r = envd_failure(retry->call, &response);
+	return response.status == 400 ? -EINVAL : r;
 }

@@ -14,7 +14,6 @@ layer_sources += files(
   'lookup.c',
   'names.c',
   'open_file.c',
-  'pace.c',
   'parts.c',
   'payload.c',
   'progress.c',

@@ -1,6 +1,6 @@
 #include <e2bfs/files/sandbox.h>
 
-#include "state.h"
+#include "hidden.h"
 
 int sandbox_open(struct call *call, const struct sandbox_config *config, struct sandbox **out)
 {
@@ -8,7 +8,10 @@ int sandbox_open(struct call *call, const struct sandbox_config *config, struct 
 
 	int r = envd_new(call, &config->envd, &sandbox->envd);
 	r = r ?: guest_probe(call, sandbox->envd, &sandbox->guest);
+	AUTO_FREE char *mount_id = new_mount_id();
+	r = r ?: channel_open(call, sandbox->envd, mount_id, &sandbox->channel);
 	if (r < 0) {
+		guest_free(&sandbox->guest);
 		envd_free(sandbox->envd);
 		return r;
 	}
@@ -24,6 +27,7 @@ void sandbox_close(struct sandbox *sandbox)
 	if (!sandbox)
 		return;
 	files_close(sandbox->files);
+	channel_close(sandbox->channel);
 	envd_free(sandbox->envd);
 	guest_free(&sandbox->guest);
 	free(sandbox);

@@ -17,7 +17,7 @@
 #include <e2bfs/files/node.h>
 #include <e2bfs/files/sandbox.h>
 
-#include "pace.h"
+#include <e2bfs/channel/pace.h>
 
 #define KIB 1024L
 #define MIB (1024 * KIB)

@@ -54,6 +54,8 @@ void cond_wait_for(pthread_cond_t *cond, pthread_mutex_t *mutex, double seconds)
 struct workers;
 
 struct workers *workers_new(void);
+/* Starts that many threads now, and keeps them, for when no more can be made. */
+void workers_keep(struct workers *workers, unsigned count);
 /* Waits for every task, including those that tasks start meanwhile. Accepts NULL. */
 void workers_free(struct workers *workers);
 /* Never blocks and never runs the task itself, so it may be called with locks held. */

@@ -29,6 +29,7 @@ struct envd {
 
 	/* Private: what every request says, ending with NULL. */
 	char *headers[5];
+	atomic_bool wants_forms; /* It is older than 0.5.7, and has refused a raw upload. */
 };
 
 /* Sends nothing. Fails if a value cannot stand in a URL or a header. */
@@ -65,6 +66,7 @@ struct envd_range {
 
 int envd_download(struct retry *retry, struct envd *envd, struct envd_range *range);
 
-/* Makes the path's parents too. Uses the body, body_length, read and context of `source`. */
+/* Makes the path's parents too. Uses the body, body_length, read and context of `source`, whose
+ * read() may be asked to start again. -EINVAL if the server will not write to that kind of file. */
 int envd_upload(struct retry *retry, struct envd *envd, const char *path,
 		const struct http_request *source);

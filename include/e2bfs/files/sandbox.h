@@ -4,6 +4,7 @@
 #pragma once
 
 #include <e2bfs/base/budget.h>
+#include <e2bfs/channel/channel.h>
 #include <e2bfs/e2b/guest.h>
 
 struct files;
@@ -16,6 +17,7 @@ struct sandbox_config {
 
 struct sandbox {
 	struct envd *envd;
+	struct channel *channel;
 	struct guest guest;
 	struct files *files; /* See files.h. */
 	struct budget *budget;

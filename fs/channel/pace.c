@@ -1,4 +1,4 @@
-#include "pace.h"
+#include <e2bfs/channel/pace.h>
 
 #include <sys/param.h>
 

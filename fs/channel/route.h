@@ -1,0 +1,21 @@
+/* The channel that goes through envd, and its two directions.
+ * Threads: call from any thread. Fields are read-only unless atomic. */
+#pragma once
+
+#include "switchboard.h"
+
+struct route {
+	struct channel channel;
+	struct envd *envd;
+	struct switchboard *board;
+	atomic_ullong files_named, pipes_named;
+	atomic_bool pipes_refused; /* The server writes only to regular files. */
+};
+
+/* Uploads the line's request, in as many pieces as the link needs. It may return early, with any
+ * result, once the line has ended. */
+int upload_request(struct retry *retry, struct route *route, struct line *line,
+		   struct wire_bytes awaited);
+
+/* Fetches the answer's body from the outbox, resuming as often as it takes. */
+int download_body(struct retry *retry, struct route *route, struct line *line);

@@ -1,0 +1,96 @@
+#include "stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdatomic.h>
+
+#include <e2bfs/base/thread.h>
+
+#define LOOK_MILLISECONDS 20
+
+struct stream {
+	pthread_mutex_t lock;
+	int output, connection;
+	atomic_ullong generation;
+	/* A listener that is stranded stalls the pipe for good, so its writer must give way. */
+	atomic_uint replacing;
+};
+
+struct stream *stream_new(void)
+{
+	struct stream *stream = NEW(struct stream);
+
+	pthread_mutex_init(&stream->lock, NULL);
+	stream->output = stream->connection = -1;
+	return stream;
+}
+
+static void hang_up(struct stream *stream)
+{
+	closep(&stream->output);
+	closep(&stream->connection);
+	stream->output = stream->connection = -1;
+	stream->generation++;
+}
+
+void stream_free(struct stream *stream)
+{
+	hang_up(stream);
+	free(stream);
+}
+
+static int write_whole(struct stream *stream, const struct buf *bytes)
+{
+	struct pollfd room = { .fd = stream->output, .events = POLLOUT };
+
+	for (size_t done = 0; done < bytes->length;) {
+		ssize_t count = write(stream->output, bytes->data + done, bytes->length - done);
+		if (count >= 0) {
+			done += count;
+		} else if (errno == EAGAIN && !stream->replacing) {
+			poll(&room, 1, LOOK_MILLISECONDS);
+		} else {
+			hang_up(stream);
+			return -EPIPE;
+		}
+	}
+	return 0;
+}
+
+uint64_t stream_replace(struct stream *stream, int output, int connection,
+			const struct buf *opening)
+{
+	stream->replacing++;
+	LOCKED(&stream->lock);
+	stream->replacing--;
+
+	hang_up(stream);
+	stream->output = output;
+	stream->connection = connection;
+	if (output >= 0)
+		fcntl(output, F_SETFL, O_NONBLOCK);
+	write_whole(stream, opening);
+	return stream->generation;
+}
+
+uint64_t stream_generation(struct stream *stream)
+{
+	return stream->generation;
+}
+
+void stream_end(struct stream *stream)
+{
+	stream_replace(stream, -1, -1, &(struct buf){ 0 });
+}
+
+int stream_send(struct stream *stream, uint64_t generation, struct frame frame)
+{
+	AUTO_BUF bytes = { 0 };
+
+	frame_add(&bytes, frame);
+	LOCKED(&stream->lock);
+	if (stream->generation != generation || stream->output < 0)
+		return -EPIPE;
+	return write_whole(stream, &bytes);
+}

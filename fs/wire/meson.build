@@ -1,0 +1,6 @@
+wire_sources = files(
+  'codec.c',
+  'mail.c',
+)
+
+layer_sources += wire_sources
