@@ -225,15 +225,15 @@ void node_apply_change(struct node *node, const struct attribute_change *change)
 	struct file_status *status = &node->status;
 
 	status->ctime = wall_now();
-	if (change->fields & CHANGE_UID)
+	if (change->fields & SET_UID)
 		status->uid = change->uid;
-	if (change->fields & CHANGE_GID)
+	if (change->fields & SET_GID)
 		status->gid = change->gid;
-	if (change->fields & CHANGE_MODE)
+	if (change->fields & SET_MODE)
 		status->mode = (status->mode & S_IFMT) | (change->mode & ALLPERMS);
-	if (change->fields & CHANGE_ATIME)
+	if (change->fields & SET_ATIME)
 		status->atime = change->atime.tv_nsec == UTIME_NOW ? status->ctime : change->atime;
-	if (change->fields & CHANGE_MTIME)
+	if (change->fields & SET_MTIME)
 		status->mtime = change->mtime.tv_nsec == UTIME_NOW ? status->ctime : change->mtime;
 }
 

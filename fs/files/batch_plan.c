@@ -34,7 +34,7 @@ static bool can_share_a_tar(const struct change *change)
 	const char *name = base_name(change->path);
 
 	return change->is_put && !change->alone && change->put.how != INSTALL_KEEP &&
-	       !(change->put.attributes.fields & (CHANGE_UID | CHANGE_GID)) &&
+	       !(change->put.attributes.fields & (SET_UID | SET_GID)) &&
 	       strlen(name) <= LONGEST_MEMBER_NAME && http_is_header_safe(name);
 }
 
@@ -231,8 +231,8 @@ static void add_put(struct batch *batch, struct change **changes, size_t count)
 	if (count == 1) {
 		/* The tar has set the mode and mtime, but a change of owner clears setuid. */
 		struct installation rest = changes[0]->put;
-		bool chowns = rest.attributes.fields & (CHANGE_UID | CHANGE_GID);
-		rest.attributes.fields &= ~(CHANGE_MTIME | (chowns ? 0 : CHANGE_MODE));
+		bool chowns = rest.attributes.fields & (SET_UID | SET_GID);
+		rest.attributes.fields &= ~(SET_MTIME | (chowns ? 0 : SET_MODE));
 		buf_printf(line, "put_file %s ", stage);
 		buf_add_shell_word(line, path);
 		add_installation_arguments(line, &rest);

@@ -61,17 +61,17 @@ static void add_time(struct buf *step, bool given, struct timespec time)
 void add_attribute_arguments(struct buf *step, const struct attribute_change *attributes)
 {
 	buf_puts(step, " '");
-	if (attributes->fields & CHANGE_UID)
+	if (attributes->fields & SET_UID)
 		buf_printf(step, "%u", attributes->uid);
-	if (attributes->fields & CHANGE_GID)
+	if (attributes->fields & SET_GID)
 		buf_printf(step, ":%u", attributes->gid);
 	buf_puts(step, "' '");
 	/* With fewer digits, GNU chmod would keep a directory's setgid bit. */
-	if (attributes->fields & CHANGE_MODE)
+	if (attributes->fields & SET_MODE)
 		buf_printf(step, "%05o", attributes->mode & ALLPERMS);
 	buf_putc(step, '\'');
-	add_time(step, attributes->fields & CHANGE_ATIME, attributes->atime);
-	add_time(step, attributes->fields & CHANGE_MTIME, attributes->mtime);
+	add_time(step, attributes->fields & SET_ATIME, attributes->atime);
+	add_time(step, attributes->fields & SET_MTIME, attributes->mtime);
 }
 
 void add_installation_arguments(struct buf *step, const struct installation *installation)

@@ -7,7 +7,7 @@
 #include "lookup.h"
 
 #define LONGEST_COPY (256 * MIB) /* At a time, since it holds up the queue. */
-#define TIMES (CHANGE_ATIME | CHANGE_MTIME)
+#define TIMES (SET_ATIME | SET_MTIME)
 
 /* Runs a record that leaves the draft's file with that size. If new content is under way and the
  * record is `vital`, its failure ends the draft: what is left must not be published as whole. */
@@ -164,8 +164,8 @@ static int check_rights(const struct node *node, const struct attribute_change *
 
 	if (guest->uid == 0 || (is_touch && node_permits(node, W_OK)))
 		return 0;
-	if (node->status.uid != guest->uid || (change->fields & CHANGE_UID) ||
-	    ((change->fields & CHANGE_GID) && !guest_in_group(guest, change->gid)))
+	if (node->status.uid != guest->uid || (change->fields & SET_UID) ||
+	    ((change->fields & SET_GID) && !guest_in_group(guest, change->gid)))
 		return is_touch ? -EACCES : -EPERM;
 	return 0;
 }
@@ -223,7 +223,7 @@ static int set_attributes(struct call *call, struct node *node, struct attribute
 	add_attribute_arguments(&record->step, &change);
 	record->repeatable = true;
 	node_apply_change(node, &change);
-	node->pages_valid &= !(change.fields & CHANGE_MTIME); /* It may cover a rewrite's tracks. */
+	node->pages_valid &= !(change.fields & SET_MTIME); /* It may cover a rewrite's tracks. */
 
 	r = queue_deliver(call, node->files, record);
 	if (r < 0) {
@@ -242,15 +242,14 @@ int node_setattr(struct call *call, struct node *node, struct open_file *file,
 	struct attribute_change rest = *change;
 
 	int r = queue_admit(call, node->files) ?: ensure_status(call, node);
-	if (r == 0 && (rest.fields & CHANGE_SIZE)) {
+	if (r == 0 && (rest.fields & SET_SIZE)) {
 		r = resize(call, node, file, rest.size);
-		rest.fields &=
-			~(CHANGE_SIZE | (rest.mtime.tv_nsec == UTIME_NOW ? CHANGE_MTIME : 0));
+		rest.fields &= ~(SET_SIZE | (rest.mtime.tv_nsec == UTIME_NOW ? SET_MTIME : 0));
 	}
 	if (rest.uid == node->status.uid)
-		rest.fields &= ~CHANGE_UID;
+		rest.fields &= ~SET_UID;
 	if (rest.gid == node->status.gid)
-		rest.fields &= ~CHANGE_GID;
+		rest.fields &= ~SET_GID;
 	if (r == 0 && rest.fields)
 		r = set_attributes(call, node, rest);
 	r = r ?: ensure_status(call, node);

@@ -77,7 +77,7 @@ char *hidden_name(struct files *files)
 	return xasprintf(PREFIX "%s-%llx", files->mount_id, ++files->next_name);
 }
 
-bool is_hidden_name(const char *name)
+bool is_old_hidden_name(const char *name)
 {
 	if (!starts_with(name, PREFIX))
 		return false;

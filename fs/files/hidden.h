@@ -10,7 +10,7 @@
 /* These three need no lock. The caller owns the results. */
 char *new_mount_id(void);
 char *hidden_name(struct files *files);
-bool is_hidden_name(const char *name);
+bool is_old_hidden_name(const char *name);
 
 /* The paths that stand for a hidden file, for a record's litter. */
 void add_hidden_litter(struct buf *litter, const struct node *hidden);

@@ -237,7 +237,7 @@ static struct node *merge_record(struct merge *merge, const struct status_record
 	struct node *parent = merge->open[record->depth - 1];
 	if (!parent || parent->gone)
 		return NULL;
-	if (is_hidden_name(record->name)) {
+	if (is_old_hidden_name(record->name)) {
 		sweep_if_abandoned(parent, record->name, record->status.ctime.tv_sec);
 		return NULL;
 	}

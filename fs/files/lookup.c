@@ -121,7 +121,7 @@ int find_child(struct call *call, struct node *directory, const char *name, stru
 
 	if (!directory->directory)
 		return -ENOTDIR;
-	if (is_hidden_name(name))
+	if (is_old_hidden_name(name))
 		return -ENOENT;
 	for (unsigned fetches = 0; !directory->gone; fetches++) {
 		int r = consult_cache(directory, name, asked, &child);

@@ -15,7 +15,7 @@ int check_new_name(struct call *call, struct node *directory, const char *name, 
 		return directory->removed ? -ENOENT : r;
 	if (!directory->directory)
 		return -ENOTDIR;
-	if (is_hidden_name(name))
+	if (is_old_hidden_name(name))
 		return fail(call, -EINVAL, "%s has the form of e2bfs's own staging files", name);
 
 	const struct node *present = node_child(directory, name);
@@ -31,8 +31,8 @@ struct attribute_change new_attributes(const struct node *node)
 	gid_t given_gid = parent->mode & S_ISGID ? parent->gid : guest->gid;
 
 	return (struct attribute_change){
-		.fields = CHANGE_MODE | (status->uid != guest->uid ? CHANGE_UID : 0) |
-			  (status->gid != given_gid ? CHANGE_GID : 0),
+		.fields = SET_MODE | (status->uid != guest->uid ? SET_UID : 0) |
+			  (status->gid != given_gid ? SET_GID : 0),
 		.mode = status->mode,
 		.uid = status->uid,
 		.gid = status->gid,
@@ -111,7 +111,7 @@ int node_make(struct call *call, struct node *directory, const char *name,
 
 	/* rsync leaves a time alone if it looks right, so it must not change on arrival. */
 	if (S_ISLNK(mode) && call->deferred) {
-		attributes.fields |= CHANGE_MTIME;
+		attributes.fields |= SET_MTIME;
 		attributes.mtime = node->status.mtime;
 	}
 	buf_puts(&change->step, "make_node ");

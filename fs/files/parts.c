@@ -106,7 +106,7 @@ static struct change *emptying_change(struct part *part)
 
 	add_attribute_arguments(
 		&change->step,
-		&(struct attribute_change){ .fields = CHANGE_MTIME,
+		&(struct attribute_change){ .fields = SET_MTIME,
 					    .mtime = part->installation.attributes.mtime });
 	change->repeatable = true;
 	return change;
@@ -302,7 +302,7 @@ void part_seal_publication(struct draft *draft)
 	struct part *part = add_part(draft, PART_PUBLISH);
 	part->size = node->status.size;
 	part->installation = draft->installation;
-	part->installation.attributes.fields |= CHANGE_MODE | CHANGE_MTIME;
+	part->installation.attributes.fields |= SET_MODE | SET_MTIME;
 	part->installation.attributes.mode = node->status.mode;
 	part->installation.attributes.mtime = node->status.mtime;
 

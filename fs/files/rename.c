@@ -55,7 +55,7 @@ static void apply(void *context)
 
 	if (!to)
 		node->removed = true;
-	else if (is_hidden_name(relocation->name))
+	else if (is_old_hidden_name(relocation->name))
 		hide(node, to, relocation->name, relocation->number);
 	else
 		node_move(node, to, relocation->name);
@@ -69,7 +69,7 @@ static int relocate(struct call *call, struct relocation *relocation, struct cha
 {
 	struct node *node = relocation->node, *victim = relocation->victim;
 	struct files *files = node->files;
-	bool hides = !node->hidden && relocation->directory && is_hidden_name(relocation->name);
+	bool hides = !node->hidden && relocation->directory && is_old_hidden_name(relocation->name);
 	int r = 0;
 
 	change->places = change->destroys = true;
@@ -310,7 +310,7 @@ int node_rename(struct call *call, struct node *directory, const char *name,
 {
 	if (new_directory->files != directory->files)
 		return -EXDEV;
-	if ((flags & ~RENAME_NOREPLACE) || is_hidden_name(new_name))
+	if ((flags & ~RENAME_NOREPLACE) || is_old_hidden_name(new_name))
 		return -EINVAL;
 
 	LOCKED(&directory->files->lock);

@@ -124,7 +124,7 @@ struct handle *text_handle_new(struct buf *text)
 int synthetic_setattr(struct call *call, struct item item, struct handle *handle,
 		      const struct attribute_change *change, struct attributes *out)
 {
-	if (change->fields & (CHANGE_MODE | CHANGE_UID | CHANGE_GID))
+	if (change->fields & (SET_MODE | SET_UID | SET_GID))
 		return -EPERM;
 	return item.ops->getattr(call, item, out);
 }

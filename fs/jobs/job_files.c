@@ -88,7 +88,7 @@ static int setattr_file(struct call *call, struct item item, struct handle *hand
 {
 	int r = 0;
 
-	if (change->fields & CHANGE_SIZE && item.tag != FILE_SIGNAL)
+	if (change->fields & SET_SIZE && item.tag != FILE_SIGNAL)
 		r = is_input(item.tag) ? job_resize_input(call, item.object, item.tag, change->size)
 				       : -EACCES;
 	/* Modes and times mean nothing here, but mv and cp -p must be able to set them. */

@@ -51,12 +51,12 @@ static struct attribute_change change_of(const struct stat *wanted, int which)
 	static const struct timespec now = { .tv_nsec = UTIME_NOW };
 
 	return (struct attribute_change){
-		.fields = (which & FUSE_SET_ATTR_MODE ? CHANGE_MODE : 0) |
-			  (which & FUSE_SET_ATTR_UID ? CHANGE_UID : 0) |
-			  (which & FUSE_SET_ATTR_GID ? CHANGE_GID : 0) |
-			  (which & FUSE_SET_ATTR_SIZE ? CHANGE_SIZE : 0) |
-			  (which & FUSE_SET_ATTR_ATIME ? CHANGE_ATIME : 0) |
-			  (which & FUSE_SET_ATTR_MTIME ? CHANGE_MTIME : 0),
+		.fields = (which & FUSE_SET_ATTR_MODE ? SET_MODE : 0) |
+			  (which & FUSE_SET_ATTR_UID ? SET_UID : 0) |
+			  (which & FUSE_SET_ATTR_GID ? SET_GID : 0) |
+			  (which & FUSE_SET_ATTR_SIZE ? SET_SIZE : 0) |
+			  (which & FUSE_SET_ATTR_ATIME ? SET_ATIME : 0) |
+			  (which & FUSE_SET_ATTR_MTIME ? SET_MTIME : 0),
 		.mode = wanted->st_mode & ALLPERMS,
 		.uid = wanted->st_uid,
 		.gid = wanted->st_gid,
@@ -71,7 +71,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int w
 {
 	REQUEST(request, req);
 	struct attribute_change change = change_of(wanted, which);
-	struct handle *handle = info && (change.fields & CHANGE_SIZE) ? handle_of(info) : NULL;
+	struct handle *handle = info && (change.fields & SET_SIZE) ? handle_of(info) : NULL;
 	struct attributes attributes = { 0 };
 	struct item item;
 

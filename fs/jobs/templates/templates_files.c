@@ -132,17 +132,16 @@ static int getattr_node(struct call *call, struct item item, struct attributes *
 
 static int change_owner(int fd, const struct attribute_change *change)
 {
-	return check(fchownat(fd, "", change->fields & CHANGE_UID ? change->uid : (uid_t)-1,
-			      change->fields & CHANGE_GID ? change->gid : (gid_t)-1,
-			      AT_EMPTY_PATH));
+	return check(fchownat(fd, "", change->fields & SET_UID ? change->uid : (uid_t)-1,
+			      change->fields & SET_GID ? change->gid : (gid_t)-1, AT_EMPTY_PATH));
 }
 
 static int change_times(int fd, const struct attribute_change *change)
 {
 	static const struct timespec same = { .tv_nsec = UTIME_OMIT };
 	const struct timespec times[] = {
-		change->fields & CHANGE_ATIME ? change->atime : same,
-		change->fields & CHANGE_MTIME ? change->mtime : same,
+		change->fields & SET_ATIME ? change->atime : same,
+		change->fields & SET_MTIME ? change->mtime : same,
 	};
 
 	return check(utimensat(AT_FDCWD, fd_path(fd).text, times, 0));
@@ -154,16 +153,16 @@ static int setattr_node(struct call *call, struct item item, struct handle *hand
 	AUTO_CLOSE int fd = open_to_change(item);
 	int r = fd < 0 ? fd : describe(item.object, fd, "", out);
 
-	if (r == 0 && change->fields & (CHANGE_UID | CHANGE_GID))
+	if (r == 0 && change->fields & (SET_UID | SET_GID))
 		r = change_owner(fd, change);
-	if (r == 0 && change->fields & CHANGE_MODE)
+	if (r == 0 && change->fields & SET_MODE)
 		r = S_ISLNK(out->stat.st_mode)
 			    ? -EOPNOTSUPP
 			    : check(chmod(fd_path(fd).text, change->mode & ALLPERMS));
-	if (r == 0 && change->fields & CHANGE_SIZE)
+	if (r == 0 && change->fields & SET_SIZE)
 		r = check(handle ? ftruncate(fd_of(handle), change->size)
 				 : truncate(fd_path(fd).text, change->size));
-	if (r == 0 && change->fields & (CHANGE_ATIME | CHANGE_MTIME))
+	if (r == 0 && change->fields & (SET_ATIME | SET_MTIME))
 		r = change_times(fd, change);
 	return r ?: describe(item.object, fd, "", out);
 }

@@ -11,12 +11,13 @@ struct attributes {
 };
 
 enum {
-	CHANGE_MODE = 1 << 0,
-	CHANGE_UID = 1 << 1,
-	CHANGE_GID = 1 << 2,
-	CHANGE_SIZE = 1 << 3,
-	CHANGE_ATIME = 1 << 4,
-	CHANGE_MTIME = 1 << 5,
+	SET_MODE = 1 << 0,
+	SET_UID = 1 << 1,
+	SET_GID = 1 << 2,
+	SET_SIZE = 1 << 3,
+	SET_ATIME = 1 << 4,
+	SET_MTIME = 1 << 5,
+	ALL_ATTRIBUTES = (1 << 6) - 1,
 };
 
 struct attribute_change {
