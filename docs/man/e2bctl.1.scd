@@ -11,7 +11,7 @@ e2bctl - run commands in a mounted sandbox, and look after the mount
 # DESCRIPTION
 
 *e2bctl* works through the files of an *e2bfs*(1) mount, so a script can do all
-that it does. Only *build* needs no mount.
+that it does. Only *build* and *templates* need no mount.
 
 *-m*, *--mount* _MOUNTPOINT_
 	The mount to use. Without it, that of the working directory, or else your
@@ -56,11 +56,30 @@ named. The status is the command's own, unless that is 0 and a change failed.
 
 ## build [OPTION...] NAME DIR
 
-Builds the template _NAME_ from _DIR_ and its _e2b.Dockerfile_, or else its
-_Dockerfile_, and prints the log. It needs an API key; see *e2bfs*(1).
+Builds the template _NAME_ from a Dockerfile and the context _DIR_, and prints the
+log, which begins with the files and settings that were used. _DIR/e2b.toml_ gives
+the defaults for the Dockerfile, the size, and the start and ready commands. It
+needs an API key; see *e2bfs*(1).
 
 *-f*, *--dockerfile* _FILE_
-	Another Dockerfile: an absolute path, or one from _DIR_.
+	An absolute path, or one from _DIR_. Default: the one that _e2b.toml_ names,
+	else _e2b.Dockerfile_, else _Dockerfile_.
+
+*--config* _FILE_|*none*
+	Read another _e2b.toml_, by an absolute path or one from _DIR_; or read none.
+
+*--build-arg* _NAME_[=_VALUE_]
+	A value for an ARG; without _VALUE_, that of the environment. It may be given
+	many times. The value becomes part of the build's steps, so it is no place for
+	a secret.
+
+*--target* _STAGE_
+	The stage to build. Default: the last.
+
+*--registry-auth* _FILE_
+	Credentials for a private base image: Docker's _config.json_, the key of a
+	Google service account, or lines that set the *E2BFS_REGISTRY* variables of
+	*e2bfs*(1). Default: those variables, from the environment.
 
 *--cpus* _COUNT_, *--memory-mb* _MEBIBYTES_
 	The size of the template's sandboxes.
@@ -73,6 +92,22 @@ _Dockerfile_, and prints the log. It needs an API key; see *e2bfs*(1).
 
 *--no-cache*
 	Build every step anew.
+
+*--dry-run*
+	Print the steps, with the files and sizes of each COPY, and send nothing. It
+	needs no key.
+
+*--outage* _SECONDS_
+	How long to go on without progress. Default: 300.
+
+## templates [--json] | delete NAME...
+
+Lists the team's templates, or deletes those given by name or ID. _NAME_:_TAG_
+takes away only that tag. A failure to delete one does not stop the others. It
+needs an API key.
+
+*--json*
+	Print an array with all that the server says of each.
 
 ## status [--watch]
 

@@ -231,6 +231,15 @@ as a systemd mount unit's *EnvironmentFile=*.
 *E2BFS_TOKEN*
 	The access token for a _SOURCE_ that is a URL.
 
+*E2BFS_REGISTRY_USERNAME*, *E2BFS_REGISTRY_PASSWORD*
+	The login with which E2B pulls a template's private base image.
+
+*E2BFS_REGISTRY_AWS_ACCESS_KEY_ID*, *E2BFS_REGISTRY_AWS_SECRET_ACCESS_KEY*
+	The same, for an image in Amazon's ECR.
+
+*E2BFS_REGISTRY*
+	The host that those are for. Without it, they are used for any base image.
+
 *XDG_STATE_HOME*, *XDG_CACHE_HOME*
 	Under _e2bfs/_ in the first are the home of *local* and template contexts
 	that were copied in. The second holds the output of jobs while mounted.

@@ -6,6 +6,8 @@
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define WORD_CHARACTERS LETTERS "0123456789_-"
+#define PAGE_SIZE_ASKED 100
+#define MOST_PAGES 1000
 
 static bool is_word(const char *text)
 {
@@ -27,6 +29,17 @@ static int take_id(struct call *call, json_object *body, const char *key, char i
 	return 0;
 }
 
+/* A build goes on whatever the API's trouble, so even a 500 is to be waited out. */
+static int get_for_build(struct call *call, struct api *api, const char *path,
+			 struct api_reply *reply)
+{
+	int r = api_call(call, api, &(struct api_request){ "GET", path }, reply);
+
+	if (r == -EIO && reply->status >= 500)
+		return -EAGAIN;
+	return r;
+}
+
 int build_create(struct call *call, struct api *api, const struct build_order *order,
 		 struct build_ids *out)
 {
@@ -42,7 +55,7 @@ int build_create(struct call *call, struct api *api, const struct build_order *o
 		json_set_int(body, "memoryMB", order->memory_mb);
 
 	/* A repeat does no harm: the newer build cancels the older, which has not begun. */
-	struct api_request request = { "POST", "/v3/templates", body };
+	struct api_request request = { "POST", "/v3/templates", body, .idempotent = true };
 	return api_call(call, api, &request, &reply)
 		       ?: take_id(call, reply.body, "templateID", out->template_id)
 		       ?: take_id(call, reply.body, "buildID", out->build_id);
@@ -56,14 +69,17 @@ int build_start(struct call *call, struct api *api, const struct build_ids *ids,
 	AUTO_BUILD_STATUS status = { 0 };
 
 	int r = api_call(call, api, &(struct api_request){ "POST", path, body }, &reply);
-	if (reply.status != 400)
+	if (reply.status != 400 && reply.status != 500)
 		return r;
 
-	/* A 400 is also the answer to a start that came late, or twice because a reply was lost. */
+	/* A 400 is also the answer to a start that came late, or twice because a reply was lost. A
+	 * 500 may come after the start. */
 	AUTO_FREE char *refusal = xstrdup(call_cause(call, r));
 	if (build_status_get(call, api, ids, 0, &status) < 0 || status.state == BUILD_WAITING)
 		return fail(call, r, "%s", refusal);
-	return status.state == BUILD_FAILED ? fail(call, -ETIME, "%s", refusal) : 0;
+	if (status.state == BUILD_FAILED && reply.status == 400)
+		return fail(call, -ETIME, "%s", refusal);
+	return 0;
 }
 
 void upload_link_free(struct upload_link *link)
@@ -94,7 +110,7 @@ int upload_link_get(struct call *call, struct api *api, const struct build_ids *
 	AUTO_FREE char *path = xasprintf("/templates/%s/files/%s", ids->template_id, hash);
 	AUTO_API_REPLY reply = { 0 };
 
-	int r = api_call(call, api, &(struct api_request){ "GET", path }, &reply);
+	int r = get_for_build(call, api, path, &reply);
 	if (r < 0 || (out->present = json_get_bool(reply.body, "present")))
 		return r;
 
@@ -104,7 +120,9 @@ int upload_link_get(struct call *call, struct api *api, const struct build_ids *
 	out->url = xstrdup(url);
 
 	json_object *headers = json_get(reply.body, "headers", json_type_object);
-	return headers ? take_headers(call, headers, out) : 0;
+	if (!headers)
+		return 0;
+	return take_headers(call, headers, out);
 }
 
 /* The code of an XML error, or "". The rest of one may quote the signature, so it is not shown. */
@@ -170,7 +188,7 @@ int build_status_get(struct call *call, struct api *api, const struct build_ids 
 	AUTO_FREE char *path = xasprintf("/templates/%s/builds/%s/status?logsOffset=%" PRIu64,
 					 ids->template_id, ids->build_id, offset);
 
-	int r = api_call(call, api, &(struct api_request){ "GET", path }, &out->reply);
+	int r = get_for_build(call, api, path, &out->reply);
 	if (r < 0)
 		return r;
 
@@ -185,4 +203,71 @@ int build_status_get(struct call *call, struct api *api, const struct build_ids 
 	out->reason = json_get_string(reason, "message", NULL);
 	out->failed_step = json_get_string(reason, "step", NULL);
 	return 0;
+}
+
+static int get_next_page(struct call *call, struct api *api, struct api_reply *page)
+{
+	bool is_first = !page->next_token;
+	AUTO_BUF path = { 0 };
+
+	buf_printf(&path, "/v2/templates?limit=%d", PAGE_SIZE_ASKED);
+	if (!is_first) {
+		buf_puts(&path, "&nextToken=");
+		buf_add_url_encoded(&path, page->next_token);
+	}
+
+	int r = api_call(call, api, &(struct api_request){ "GET", path.data }, page);
+	/* An older server has only a list without pages. */
+	if (is_first && (page->status == 400 || page->status == 404 || page->status == 405))
+		r = api_call(call, api, &(struct api_request){ "GET", "/templates" }, page);
+	if (r == 0 && !json_object_is_type(page->body, json_type_array))
+		return bad_reply(call, "list of templates");
+	return r;
+}
+
+int templates_list(struct call *call, struct api *api, json_object **out)
+{
+	AUTO_JSON *all = must_have(json_object_new_array());
+	AUTO_API_REPLY page = { 0 };
+	size_t most = MOST_PAGES * PAGE_SIZE_ASKED;
+
+	for (int i = 0; i < MOST_PAGES && json_object_array_length(all) <= most; i++) {
+		int r = get_next_page(call, api, &page);
+		if (r < 0)
+			return r;
+
+		for (size_t j = 0; j < json_object_array_length(page.body); j++)
+			json_object_array_add(
+				all, json_object_get(json_object_array_get_idx(page.body, j)));
+		if (!page.next_token) {
+			*out = TAKE(all);
+			return 0;
+		}
+	}
+	return fail(call, -EOVERFLOW, "the list of templates does not end: check E2B_API_URL");
+}
+
+int template_delete(struct call *call, struct api *api, const char *name)
+{
+	const char *tag = strchrnul(name, ':');
+	AUTO_FREE char *template = xstrndup(name, tag - name);
+	AUTO_API_REPLY reply = { 0 };
+	AUTO_JSON *body = NULL;
+	AUTO_BUF path = { 0 };
+
+	/* The name may begin with its team's. */
+	if (!is_word(basename(template)) || template[strspn(template, WORD_CHARACTERS "/")] ||
+	    (*tag && (!tag[1] || tag[1 + strspn(tag + 1, WORD_CHARACTERS ".")])))
+		return fail(call, -EINVAL, "that is not NAME, NAME:TAG or an ID");
+
+	/* Given NAME:TAG in the path, the server would delete the whole template. */
+	buf_puts(&path, "/templates/");
+	buf_add_url_encoded(&path, *tag ? "tags" : template);
+	if (*tag) {
+		body = must_have(json_object_new_object());
+		json_set_string(body, "name", template);
+		json_object_array_add(json_set_array(body, "tags"),
+				      must_have(json_object_new_string(tag + 1)));
+	}
+	return api_call(call, api, &(struct api_request){ "DELETE", path.data, body }, &reply);
 }

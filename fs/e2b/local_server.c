@@ -36,7 +36,7 @@ static char *find_program(void)
 	return xstrdup(PROGRAM);
 }
 
-/* Ours, with that token and without the account's. The caller owns the array alone. */
+/* Ours, with that token and without our other secrets. The caller owns the array alone. */
 static char **make_environment(char *token_setting)
 {
 	size_t count = 0;
@@ -46,7 +46,8 @@ static char **make_environment(char *token_setting)
 
 	char **variables = xcalloc(count + 2, sizeof(char *)), **end = variables;
 	for (size_t i = 0; i < count; i++)
-		if (!starts_with(environ[i], TOKEN_VARIABLE) && !starts_with(environ[i], "E2B_"))
+		if (!starts_with(environ[i], TOKEN_VARIABLE) && !starts_with(environ[i], "E2B_") &&
+		    !starts_with(environ[i], "E2BFS_REGISTRY"))
 			*end++ = environ[i];
 	*end = token_setting;
 	return variables;

@@ -221,6 +221,18 @@ static int rmdir_extra(struct call *call, struct item item, const char *name)
 	return refuse_if_running(job) ?: extras->rmdir ? extras->rmdir(call, job, name) : -EPERM;
 }
 
+static int rename_extra(struct call *call, struct item item, const char *name, struct item new_item,
+			const char *new_name, unsigned flags)
+{
+	struct job *job = item.object;
+	const struct job_extras *extras = &kind_of(job)->extras;
+
+	if (!extras->rename || new_item.object != job || file_named(job, name) != FILE_COUNT ||
+	    file_named(job, new_name) != FILE_COUNT)
+		return -EPERM;
+	return refuse_if_running(job) ?: extras->rename(call, job, name, new_name, flags);
+}
+
 struct item job_item(struct job *job)
 {
 	static const struct item_ops ops = {
@@ -234,6 +246,7 @@ struct item job_item(struct job *job)
 		.make = make_extra,
 		.unlink = unlink_file,
 		.rmdir = rmdir_extra,
+		.rename = rename_extra,
 	};
 
 	return (struct item){ .ops = &ops, .object = job };

@@ -1,8 +1,7 @@
-/* Any text is refused with its line, or gives steps whose sources stay in the context. */
+/* Any text is refused with its line, or gives steps that are UTF-8. */
 #include "fuzz.h"
 
 #include "../../fs/jobs/templates/dockerfile.h"
-#include "../../fs/jobs/templates/pattern.h"
 #include "../../fs/jobs/templates/user_text.h"
 
 static void parse(const char *text)
@@ -10,20 +9,24 @@ static void parse(const char *text)
 	struct call call = { 0 };
 	AUTO_RECIPE recipe = { 0 };
 
-	if (dockerfile_parse(&call, "D", text, &recipe) < 0) {
+	if (dockerfile_parse(&call, &(struct dockerfile){ "D", text }, &recipe) < 0) {
 		expect(starts_with(call.why, "D:") && strtol(call.why + 2, NULL, 10) > 0);
 		return;
 	}
-	for (size_t i = 0; i < recipe.copy_count; i++) {
-		AUTO_FREE char *clean = path_clean(recipe.copies[i].source);
-		expect(*recipe.copies[i].source != '/' && !path_climbs_out(clean));
-	}
+	expect(is_utf8(json_text(recipe.steps)));
+	for (size_t i = 0; i < recipe.copy_count; i++)
+		expect(is_utf8(recipe.copies[i].source) && is_utf8(recipe.copies[i].destination));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const char *const openings[] = {
-		"", "FROM a\nRUN ", "FROM a\nENV a=", "FROM a\nCOPY ", "FROM a\nCOPY <<E b\n",
+		"",
+		"FROM a\nRUN ",
+		"FROM a\nARG A=a/b B=$C\nENV a=",
+		"FROM a\nUSER ",
+		"FROM a\nCOPY ",
+		"FROM a\nCOPY <<E b\n",
 	};
 	struct call call = { 0 };
 	AUTO_BUF text = { 0 };

@@ -3,6 +3,7 @@
 
 #include "../../fs/jobs/templates/ignore.h"
 #include "../../fs/jobs/templates/pattern.h"
+#include "../../fs/jobs/templates/sdk_pattern.h"
 
 /* A directory that the walk would skip must hold nothing that the rules keep. */
 static void judge_each_level(const struct ignore_rules *rules, const char *path)
@@ -32,14 +33,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	expect(streq(path, cleaned_again));
 	if (!patterns)
 		return 0;
-	if (ignore_rules_parse(&call, patterns, &rules) == 0)
+	if (ignore_rules_parse(&call, "I", patterns, &rules) == 0)
 		judge_each_level(&rules, path);
 
-	pattern_expand_braces(patterns, 16, &alternatives);
+	sdk_pattern_expand(patterns, 16, &alternatives);
 	for (size_t i = 0; i < alternatives.count; i++) {
 		const char *pattern = alternatives.items[i];
 		bool matches = pattern_matches(pattern, path, PATTERN_SOURCE);
 		expect(!pattern_is_literal(pattern) || matches == streq(pattern, path));
+		if (sdk_pattern_matches(pattern, path) != matches)
+			expect(sdk_pattern_has_group(pattern) || strchr(pattern, '!'));
 	}
 	return 0;
 }

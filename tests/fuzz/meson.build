@@ -6,6 +6,7 @@ fuzzers = [
   'command_state',
   'dockerfile',
   'dockerignore',
+  'e2b_toml',
   'env_file',
   'envd_reply',
   'link_target',

@@ -35,6 +35,11 @@ from .web import Exchange, Refusal, Reply, Request, WebServer
 
 PAGE = 100
 BUILD = r"/templates/(\w+)/builds/([\w-]+)"
+REGISTRY_FIELDS = {
+    "registry": {"username", "password"},
+    "aws": {"awsAccessKeyId", "awsSecretAccessKey", "awsRegion"},
+    "gcp": {"serviceAccountJson"},
+}
 
 
 class Store(Protocol):
@@ -214,17 +219,38 @@ class Builder:
         self.failure: dict[str, str] | None = None
         self.may_end = threading.Event()
         self.link_lives: list[int] = []  # Seconds for the next links; after those, half an hour.
+        self.status_errors = 0  # So many requests for a status get a 500.
+        self.in_use: set[str] = set()  # Names of templates that have sandboxes.
 
         self.cloud = cloud
         self.store = store
         self.env = cloud.env
         self.builds: list[Build] = []
+        self.templates: dict[str, dict[str, Any]] = {}  # By name, as they are listed.
+        self.tags: set[tuple[str, str]] = set()
         self._team = secrets.token_hex(4)
         self.may_end.set()
         cloud.route("POST", "/v3/templates", self._create)
         cloud.route("GET", r"/templates/\w+/files/([0-9a-f]{64})", self._link)
         cloud.route("POST", "/v2" + BUILD, self._start)
         cloud.route("GET", BUILD + "/status", self._status)
+        cloud.route("GET", "/v2/templates", self._list)
+        cloud.route("DELETE", "/templates/([^/]+)", self._delete)
+        cloud.route("DELETE", "/templates/tags", self._untag)
+
+    def add_template(self, name: str, **fields: Any) -> dict[str, Any]:
+        self.templates[name] = {
+            "templateID": "t" + hashlib.sha256(name.encode()).hexdigest()[:19],
+            "names": [f"team/{name}"],
+            "buildStatus": "ready",
+            "cpuCount": 2,
+            "memoryMB": 512,
+            "diskSizeMB": 1024,
+            "public": False,
+            "updatedAt": "2026-01-01T00:00:00Z",
+            **fields,
+        }
+        return self.templates[name]
 
     def key(self, files_hash: str) -> str:
         return f"{self._team}/{files_hash}.tar"
@@ -248,9 +274,36 @@ class Builder:
         name = request.json["name"].partition(":")[0]
         if not re.fullmatch("[a-z0-9_-]+", name):
             raise Refusal(400, "invalid template name")
-        build = Build("t" + hashlib.sha256(name.encode()).hexdigest()[:19], request.json)
+        build = Build(self.add_template(name)["templateID"], request.json)
+        self.tags |= {(name, tag) for tag in request.json.get("tags", [])}
         self.builds.append(build)
         return Reply(202, {"templateID": build.template_id, "buildID": build.id})
+
+    def _list(self, request: Request) -> Reply:
+        start = int(request.query.get("nextToken", "=0").removeprefix("="))
+        end = start + min(int(request.query.get("limit", PAGE)), PAGE)
+        more = {"X-Next-Token": f"={end}"} if end < len(self.templates) else {}
+        return Reply(200, list(self.templates.values())[start:end], more)
+
+    def _name_of(self, wanted: str) -> str:
+        for name, template in self.templates.items():
+            if wanted in (name, template["templateID"], *template["names"]):
+                return name
+        raise Refusal(404, f"template '{wanted}' not found")
+
+    def _delete(self, request: Request, wanted: str) -> Reply:
+        """As on the real server, a tag counts for nothing here."""
+        name = self._name_of(urllib.parse.unquote(wanted).partition(":")[0])
+        if name in self.in_use:
+            raise Refusal(400, "cannot delete template because there are running sandboxes using it")
+        del self.templates[name]
+        return Reply(204)
+
+    def _untag(self, request: Request) -> Reply:
+        if "default" in request.json["tags"]:
+            raise Refusal(400, "cannot delete the default tag")
+        self.tags -= {(self._name_of(request.json["name"]), tag) for tag in request.json["tags"]}
+        return Reply(204)
 
     def _link(self, request: Request, files_hash: str) -> Reply:
         key = self.key(files_hash)
@@ -261,6 +314,9 @@ class Builder:
         build = self._find(*ids)
         if build.started or build.expired:
             raise Refusal(400, "build is not in waiting state")
+        login = request.json.get("fromImageRegistry")
+        if login and login.keys() - {"type"} != REGISTRY_FIELDS.get(login["type"]):
+            raise Refusal(400, f"invalid fromImageRegistry: {login}")
         build.started = request.json
         if any(self.store.size(self.key(files_hash)) is None for files_hash in build.hashes):
             self.failure = {"message": "an archive is missing"}
@@ -268,6 +324,9 @@ class Builder:
 
     def _status(self, request: Request, *ids: str) -> Reply:
         build = self._find(*ids)
+        if self.status_errors:
+            self.status_errors -= 1
+            raise Refusal(500, "error when getting the build")
         if not build.started:
             return Reply(200, {"status": "error" if build.expired else "waiting", "logEntries": []})
         ended = self.may_end.is_set()

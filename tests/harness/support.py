@@ -20,7 +20,7 @@ LINKSIM = BUILD / "tools/linksim/e2bfs-linksim"
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 # These would point a program at a real account, or send loopback traffic elsewhere.
-FOREIGN_VARIABLE = re.compile(r"E2B_.*|E2BFS_TOKEN|E2BFS_TEST_.*|.*_proxy", re.IGNORECASE)
+FOREIGN_VARIABLE = re.compile(r"E2B_.*|E2BFS_(TOKEN|TEST_.*|REGISTRY.*)|.*_proxy", re.IGNORECASE)
 
 
 def require(condition, reason):

@@ -52,6 +52,41 @@ def test_a_linked_context_is_built(job, app, builder, tmp_path):
     assert all(word in read(job, "log") for word in ("Hashing 9 files", "uploaded", "Building"))
 
 
+def test_build_overrides_e2b_toml_and_gives_arguments(job, app, builder):
+    (app / "e2b.toml").write_text("cpu_count = 2\nmemory_mb = 1_024\n")
+    (app / "Dockerfile").write_text("ARG NAME TAG\nFROM $NAME:$TAG\n")
+    (job / "context").symlink_to(app)
+    settings = b"cpus=8\nbuild_arg=NAME=debian\nbuild_arg='TAG=13'\n"
+
+    assert build(job, settings + b"dry_run=true") == 0 and not builder.builds
+    assert "Image: debian:13" in read(job, "log") and "Steps:" in read(job, "log")
+    assert build(job, settings) == 0
+    assert builder.builds[0].ordered == {"name": "app", "cpuCount": 8, "memoryMB": 1024}
+    assert builder.builds[0].started["fromImage"] == "debian:13"
+
+
+def test_ln_replaces_the_link_to_a_context(job, app, builder, tmp_path):
+    with fails_with(errno.EPERM):
+        (job / "app").symlink_to(app)
+    run("ln", "-sfn", tmp_path, job / "context")
+    names = os.listdir(job)
+    run("ln", "-sfn", app, job / "context")
+    assert os.readlink(job / "context") == str(app) and os.listdir(job) == names
+
+    (job / "next").symlink_to(tmp_path)
+    for old, new in ("next", "build"), ("context", "other"), ("log", "context"):
+        with fails_with(errno.EPERM):
+            os.rename(job / old, job / new)
+
+    builder.may_end.clear()
+    (job / "build").write_text("")
+    with fails_with(errno.EBUSY):
+        os.rename(job / "next", job / "context")
+    builder.may_end.set()
+    assert read(job, "wait") == "0"
+    run("rm", "-r", job)
+
+
 def test_a_copied_context_outlasts_the_mount_and_hashes_as_a_link_does(mount_account, app, builder):
     os.link(app / "README", app / "hard")
     (app / "README").chmod(0o666)
@@ -97,7 +132,7 @@ def test_removing_a_template_deletes_its_copy_but_not_a_links_target(job, app, e
     assert describe(app) == before
 
 
-@pytest.mark.parametrize("link", ["Dockerfile", ".dockerignore", "source"])
+@pytest.mark.parametrize("link", ["Dockerfile", ".dockerignore", "e2b.toml", "source"])
 def test_no_link_in_a_copied_context_leads_outside(job, app, builder, link):
     (job / "context").mkdir()
     (job / "context" / link).symlink_to(app if link == "source" else app / "Dockerfile")

@@ -17,23 +17,6 @@ from harness.web import Reply
 START = r"/v2/templates/\w+/builds/.*"
 
 
-@pytest.fixture
-def context(tmp_path):
-    directory = tmp_path / "context"
-    directory.mkdir()
-    (directory / "Dockerfile").write_text("FROM debian:12\nCOPY . /app\n")
-    return directory
-
-
-@pytest.fixture
-def build(builder, context, environment):
-    def run_build(*arguments, builder=builder, **options):
-        env = {**environment, **builder.env}
-        return run(E2BCTL, "build", *arguments, "app", context, env=env, **options)
-
-    return run_build
-
-
 def test_minio_stores_what_gnu_tar_unpacks_to_the_same_tree(
     build, minio_builder, context, tmp_path
 ):
@@ -189,6 +172,35 @@ def test_a_start_whose_reply_is_lost_builds_once(build, builder):
     assert len(builder.builds) == 1 and len(builder.cloud.seen("POST", START)) == 2
 
 
+def test_a_start_that_gives_500_but_has_begun_is_followed(build, builder):
+    builder.cloud.inject("POST", START, Reply(500), after=True)
+    assert "Template app is ready" in build().stdout and len(builder.builds) == 1
+
+
+def test_a_build_is_followed_through_server_errors(build, builder):
+    builder.status_errors = 5
+    assert "Template app is ready" in build().stdout and builder.status_errors == 0
+
+
+def test_server_errors_before_the_start_are_waited_out(build, builder):
+    builder.cloud.inject("POST", "/v3/templates", Reply(500), count=2)
+    builder.cloud.inject("GET", r"/templates/\w+/files/.*", Reply(500), count=5)
+    assert "Template app is ready" in build().stdout and len(builder.builds) == 1
+
+
+@pytest.mark.parametrize("failing", ["status", "link", "store"])
+def test_giving_up_names_e2bctls_own_option(build, builder, failing):
+    if failing == "status":
+        builder.status_errors = 1000
+    elif failing == "link":
+        builder.cloud.inject("GET", r"/templates/\w+/files/.*", Reply(503), count=1000)
+    else:
+        builder.store.failures = [xml_error(503, "SlowDown")] * 1000
+    done = build("--outage=1", check=False)
+    assert done.returncode == 1 and "no progress for 1 s (see --outage)" in done.stderr
+    assert "-o outage" not in done.stdout + done.stderr
+
+
 def test_a_build_that_expires_during_a_long_upload_is_requested_again(build, builder):
     builder.store.on_piece = lambda key, received: setattr(builder.builds[0], "expired", True)
     build()
@@ -208,9 +220,16 @@ def test_a_refused_start_gives_the_servers_reason(build, builder):
         ("COPY secret /", "the source secret is excluded by .dockerignore"),
         ("COPY out/file /", "the source out/file leads out of the context"),
         ("COPY up/* /", "the source up/* leads out of the context"),
-        ("COPY {..,a}/file /", "the source ../file is outside the context"),
-        ("COPY app/[id] /", "the source app/[id] matches nothing in the context ([ begins a"),
-        ("COPY ['a', '/']", "the source [a, is not in the context (a JSON array needs"),
+        ("COPY ../file /", "the source ../file is outside the context"),
+        ("COPY {..,a}/file /", "the source {..,a}/file is not in the context"),
+        ("COPY @(a|+(b)) /", "@(a|+(b)) has parentheses inside a group, which only E2B's SDK"),
+        ("COPY {*,!(a)*} /", "!(a)* has a wildcard after !(...)"),
+        ("COPY {*,a[[:digit:]]} /", "a[[:digit:]] has a class such as [:digit:]"),
+        ("COPY {*,{A..c}} /", "{A..c} has a range that is not of numbers"),
+        ("COPY missing/* /", "the source missing/* is not in the context"),
+        ("COPY ['a', '/']", "the source [a, has a [ with no ]: a JSON array needs"),
+        ("RUN --mount=type=bind,source=a,target=/a b", "E2B has no bind mounts: COPY a first"),
+        ("ADD https://example.com/a /", "E2B cannot fetch example.com/a: use RUN curl"),
         ("COPPY a b", "'COPPY' is not an instruction"),
     ],
 )
@@ -234,21 +253,6 @@ def test_a_fifo_or_a_link_loop_does_not_hang_it(build, builder, context, tmp_pat
     assert sorted(os.listdir(unpacked)) == ["Dockerfile", "loop"]
     assert "not a regular file" in build("-f", "pipe", check=False).stderr
     assert "Too many levels" in build("-f", "loop", check=False).stderr
-
-
-@pytest.mark.parametrize("source", ["*/**", "{link,link,link-2,link/file}"])
-def test_a_link_that_a_source_goes_past_unpacks_as_a_directory(
-    build, builder, context, tmp_path, source
-):
-    (context / "real").mkdir()
-    (context / "real/file").write_text("content")
-    (context / "link").symlink_to("real")
-    (context / "link-2").symlink_to("nowhere")
-    (context / "Dockerfile").write_text(f"FROM a\nCOPY {source} /\n")
-    build()
-    unpacked = builder.unpack(*builder.builds[0].hashes, tmp_path / "out")
-    assert (unpacked / "link/file").read_text() == "content"
-    assert (unpacked / "link-2").is_symlink()
 
 
 def test_no_temporary_file_is_written(build, builder, context):

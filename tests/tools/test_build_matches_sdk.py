@@ -1,5 +1,7 @@
 """e2bctl build and E2B's SDK must ask for the same steps and hashes, or they share no cache.
 
+That holds wherever the SDK's request builds what Docker would, and for wildcards that only it has.
+
 E2BFS_TEST_ROUNDS=3000 tries more of the random contexts.
 """
 
@@ -37,7 +39,7 @@ docs
 
 SEGMENTS = """
 * * * ** ** *.js *.md *.* ? [a-p]* [^d]* .* .git api docs node_modules packages package*.json src
-web dist index.js donn?es *e*
+web dist index.js donn?es *e* @(api|web|src) !(*.js*) +([a-p]) [!d]*
 """.split()
 
 
@@ -87,6 +89,10 @@ def test_random_sources_and_ignore_rules(compare, tmp_path):
     for seed in range(int(os.environ.get("E2BFS_TEST_ROUNDS", 25))):
         chance = random.Random(seed)
         rules = [chance.choice(["", "", "!"]) + pattern(chance, 3) for _ in range(6)]
-        dockerfile = f"FROM a\nCOPY . /\nCOPY {pattern(chance, 2)} /\n"
-        contexts.append(make_context(tmp_path / str(seed), dockerfile, "\n".join(rules)))
-    assert compare(contexts) > len(contexts) / 5
+        contexts.append(make_context(tmp_path / f"{seed}a", "FROM a\nCOPY . /", "\n".join(rules)))
+
+        # The SDK finds nothing in an ignored directory, even what a rule brings back.
+        plain = "\n".join(rule for rule in rules[:3] if not rule.startswith("!"))
+        dockerfile = f"FROM a\nCOPY {{{pattern(chance, 2)},none}} /\n"
+        contexts.append(make_context(tmp_path / f"{seed}b", dockerfile, plain))
+    assert compare(contexts) > len(contexts) * 0.6

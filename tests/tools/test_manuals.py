@@ -48,6 +48,7 @@ def test_the_completion_is_complete(program, shell):
         ("e2bfs -o ro a", ["account"]),
         ("e2bctl -m status c", ["cancel", "code"]),
         ("e2bctl unmount --", ["--force"]),
+        ("e2bctl templates ", ["delete"]),
     ],
 )
 def test_bash_completes(line, offered, tmp_path):

@@ -4,6 +4,7 @@ units = [
   'base',
   'cell_output',
   'chunk_log',
+  'e2b_toml',
   'env_file',
   'link_target',
   'options',

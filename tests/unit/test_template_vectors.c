@@ -1,4 +1,5 @@
-/* Builds that were recorded from E2B's SDK: ours must have the same steps, hashes and archives. */
+/* Builds that were recorded from E2B's SDK: ours must have the same steps, hashes and archives,
+ * unless the SDK's are not what Docker would build. */
 #include "unit.h"
 
 #include <archive.h>
@@ -11,9 +12,52 @@
 
 #include "../../fs/jobs/templates/plan.h"
 
+/* Each has the image and then a line for each step but the first two, or else our refusal. */
+static const char *const differences[][2] = {
+	/* The command would run without its secret. */
+	{ "run-json-form-and-flags", ":5: E2B has no secret mounts" },
+	/* The server would expand the dollars that are quoted. */
+	{ "env-forms", "debian:12\n"
+		       "ENV|OLD|some value  with spaces\n"
+		       "ENV|A|1|B|two words|C|single ${0:+$}X|D|back slash|E||F|q\"uote|G|a=b\n"
+		       "ENV|PATH|/opt/bin:$PATH|H|${HOME}/x|I|${UNSET:-fall back}\n"
+		       "ENV|J|${0:+$}LITERAL|K|a\\nb\n"
+		       "ENV|X|3|Y|2\n"
+		       "USER|user\nWORKDIR|/home/user\n" },
+	/* The server would expand neither the image nor the WORKDIR, and BASE_TAG would be empty.
+	 */
+	{ "arg-forms", "python:3.12\n"
+		       "ENV|BASE_TAG|3.12\n"
+		       "ENV|DIR|/srv|NOTE|two words\n"
+		       "WORKDIR|/srv\n"
+		       "COPY|a.txt|/srv/a.txt|| a.txt\n"
+		       "RUN|echo $NOTE\n"
+		       "USER|user\n" },
+	/* Docker has no "**" and no "[!", and copies what is in a directory that a wildcard names.
+	 */
+	{ "globs", "debian:12\n"
+		   "COPY|*.json|/a/|| .eslintrc.json package.json\n"
+		   "COPY|src/*.py|/b/|| src/a.py\n"
+		   "COPY|.|/c/|| b.py c.py\n"
+		   "COPY|file?.txt|/d/|| file1.txt file2.txt\n"
+		   "COPY|file[!2].txt|/e/|| file2.txt\n"
+		   "COPY|.|/f/||  .hid .hid/c.py a.py n.json pkg pkg/b.py\n"
+		   "COPY|*.{md,txt}|/g/|| README.md file1.txt file10.txt file2.txt\n"
+		   "USER|user\nWORKDIR|/home/user\n" },
+	/* The SDK refuses these, and Docker does not. */
+	{ "ignored-dir-with-reincluded-child-as-source",
+	  "debian:12\nCOPY|docs|/docs|| docs/keep.txt\nUSER|user\nWORKDIR|/home/user\n" },
+	{ "error-absolute-source",
+	  "debian:12\nCOPY|a.txt|/x|| a.txt\nUSER|user\nWORKDIR|/home/user\n" },
+	{ "error-symbolic-chmod",
+	  "debian:12\nCOPY|a.sh|/||u+x a.sh\nUSER|user\nWORKDIR|/home/user\n" },
+};
+
 struct scene {
 	json_object *vector;
 	char root[32], *context, *dockerfile;
+	struct template_settings settings;
+	struct template_request request;
 };
 
 static const char *text_of(json_object *object, const char *key)
@@ -123,21 +167,21 @@ static json_object *members_of(struct parcel *parcel)
 	return members;
 }
 
-static int make_plan(struct call *call, const struct scene *scene, struct plan *plan)
+static int make_plan(struct call *call, struct scene *scene, struct plan *plan)
 {
-	struct template_settings settings = { .dockerfile = scene->dockerfile };
-	struct template_request request = { .settings = &settings, .context = scene->context };
 	_Atomic uint64_t progress = 0;
 
-	int r = plan_make(call, &request, plan);
-	for (size_t i = 0; r == 0 && i < plan->recipe.copy_count; i++)
-		r = parcel_measure(call, &plan->parcels[i], &progress);
+	scene->settings.dockerfile = scene->dockerfile;
+	scene->request = (struct template_request){ "app", &scene->settings, scene->context };
+	int r = plan_make(call, &scene->request, plan);
+	for (size_t i = 0; r == 0 && i < plan->steps.parcel_count; i++)
+		r = parcel_measure(call, &plan->steps.parcels[i], &progress);
 	return r;
 }
 
 static void test_same_build(void **state)
 {
-	const struct scene *scene = *state;
+	struct scene *scene = *state;
 	json_object *uploads = json_get(scene->vector, "uploads", json_type_array);
 	struct call call = { 0 };
 	AUTO_PLAN plan = { 0 };
@@ -145,19 +189,19 @@ static void test_same_build(void **state)
 	if (make_plan(&call, scene, &plan) < 0)
 		fail_msg("%s\n", call.why);
 
-	AUTO_JSON *body = plan_describe(&plan, &(struct template_settings){ 0 });
+	AUTO_JSON *body = plan_describe(&plan);
 	assert_json_equal(body, json_get(scene->vector, "start_build", json_type_object));
-	assert_int_equal(plan.recipe.copy_count, json_object_array_length(uploads));
-	for (size_t i = 0; i < plan.recipe.copy_count; i++) {
+	assert_int_equal(plan.steps.parcel_count, json_object_array_length(uploads));
+	for (size_t i = 0; i < plan.steps.parcel_count; i++) {
 		json_object *upload = json_object_array_get_idx(uploads, i);
-		AUTO_JSON *members = members_of(&plan.parcels[i]);
+		AUTO_JSON *members = members_of(&plan.steps.parcels[i]);
 		assert_json_equal(members, json_get(upload, "entries", json_type_array));
 	}
 }
 
 static void test_refused(void **state)
 {
-	const struct scene *scene = *state;
+	struct scene *scene = *state;
 	int64_t line = json_get_int(json_get(scene->vector, "error", json_type_object), "line", 0);
 	struct call call = { 0 };
 	AUTO_PLAN plan = { 0 };
@@ -172,18 +216,18 @@ static void test_refused(void **state)
 /* Here the SDK fails on a dangling link, or packs what lies behind one. We keep each as a link. */
 static void test_links_stay_links(void **state)
 {
-	const struct scene *scene = *state;
+	struct scene *scene = *state;
 	json_object *files = json_get(scene->vector, "files", json_type_array);
 	struct call call = { 0 };
 	AUTO_PLAN plan = { 0 };
 	size_t below = 0;
 
 	assert_int_equal(make_plan(&call, scene, &plan), 0);
-	AUTO_JSON *members = members_of(&plan.parcels[0]);
+	AUTO_JSON *members = members_of(&plan.steps.parcels[0]);
 
 	for (size_t i = 0; i < json_object_array_length(files); i++) {
 		json_object *file = json_object_array_get_idx(files, i);
-		if (!starts_with(text_of(file, "path"), plan.parcels[0].source))
+		if (!starts_with(text_of(file, "path"), plan.recipe.copies[0].source))
 			continue;
 
 		json_object *member = json_object_array_get_idx(members, below++);
@@ -193,10 +237,51 @@ static void test_links_stay_links(void **state)
 	assert_int_equal(json_object_array_length(members), below);
 }
 
+static const char *difference_in(json_object *vector)
+{
+	for (size_t i = 0; i < COUNT_OF(differences); i++)
+		if (streq(differences[i][0], text_of(vector, "name")))
+			return differences[i][1];
+	return NULL;
+}
+
+static void test_as_in_docker(void **state)
+{
+	struct scene *scene = *state;
+	const char *wanted = difference_in(scene->vector);
+	struct call call = { 0 };
+	AUTO_PLAN plan = { 0 };
+	AUTO_BUF found = { 0 };
+
+	if (make_plan(&call, scene, &plan) < 0) {
+		assert_true(starts_with(call.why + strlen(scene->dockerfile), wanted));
+		return;
+	}
+
+	const struct parcel *parcel = plan.steps.parcels;
+	buf_printf(&found, "%s\n", plan.recipe.image);
+	for (size_t i = 2; i < json_object_array_length(plan.steps.all); i++) {
+		json_object *step = json_object_array_get_idx(plan.steps.all, i);
+
+		buf_puts(&found, text_of(step, "type"));
+		for (size_t j = 0; step_argument(step, j); j++)
+			buf_printf(&found, "|%s", step_argument(step, j));
+		if (streq(text_of(step, "type"), "COPY")) {
+			for (size_t j = 0; j < parcel->list.count; j++)
+				buf_printf(&found, " %s", parcel->list.files[j].name);
+			parcel++;
+		}
+		buf_putc(&found, '\n');
+	}
+	assert_string_equal(found.data, wanted);
+}
+
 static CMUnitTestFunction test_for(json_object *vector)
 {
 	const char *name = text_of(vector, "name");
 
+	if (difference_in(vector))
+		return test_as_in_docker;
 	if (streq(name, "symlinks") || streq(name, "long-names"))
 		return test_links_stay_links;
 	return json_get(vector, "error", json_type_object) ? test_refused : test_same_build;

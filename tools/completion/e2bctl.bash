@@ -14,10 +14,14 @@ _e2bctl_mounts() {
 _e2bctl_flags() {
 	case $1 in
 	'') echo --help --mount --version ;;
-	build) echo --cpus --dockerfile --memory-mb --no-cache --ready-cmd --start-cmd --tags ;;
+	build)
+		echo --build-arg --config --cpus --dockerfile --dry-run --memory-mb --no-cache --outage \
+			--ready-cmd --registry-auth --start-cmd --tags --target
+		;;
 	code) echo --context --detach --language ;;
 	run) echo --detach ;;
 	status) echo --watch ;;
+	templates) echo --json ;;
 	unmount) echo --force ;;
 	esac
 }
@@ -43,10 +47,12 @@ _e2bctl() {
 	elif [[ $word == -* ]]; then
 		mapfile -t COMPREPLY < <(compgen -W "$(_e2bctl_flags "$command")" -- "$word")
 	elif [[ -z $command ]]; then
-		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code run status unmount' -- "$word")
+		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code run status templates unmount' -- "$word")
 	elif [[ $command == @(batch|run) && $previous == "$command" ]]; then
 		mapfile -t COMPREPLY < <(compgen -c -- "$word")
-	elif [[ $command != @(status|unmount) ]]; then
+	elif [[ $command == templates && $previous == templates ]]; then
+		mapfile -t COMPREPLY < <(compgen -W delete -- "$word")
+	elif [[ $command != @(status|templates|unmount) ]]; then
 		compopt -o default 2>/dev/null
 	fi
 	return 0

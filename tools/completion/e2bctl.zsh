@@ -7,6 +7,7 @@ local -a subcommands=(
 	'code:run a code cell in the sandbox'
 	'batch:run a local command with writeback, then sync'
 	'build:build a template from a Dockerfile and its context'
+	'templates:list templates, or delete some'
 	'status:show transfers, jobs and errors'
 	'cancel:cancel the transfers of a file or directory'
 	'unmount:deliver what is waiting, then unmount'
@@ -37,13 +38,22 @@ batch)
 build)
 	_arguments \
 		'(-f --dockerfile)'{-f+,--dockerfile=}'[another Dockerfile]:file:_files' \
+		'--config=[another e2b.toml, or none]:file:_files' \
+		'*--build-arg=[a value for an ARG]:NAME=VALUE:' \
+		'--target=[the stage to build]:stage:' \
+		'--registry-auth=[credentials for a private base image]:file:_files' \
 		'--cpus=[processors of each sandbox]:count:' \
 		'--memory-mb=[memory of each sandbox]:mebibytes:' \
 		'--start-cmd=[what runs from the start]:command:' \
 		'--ready-cmd=[what tells that it is ready]:command:' \
 		'--tags=[tags for this build]:tags:' \
 		'--no-cache[build every step anew]' \
+		'--dry-run[print the steps, files and sizes]' \
+		'--outage=[how long to go on without progress]:seconds:' \
 		':name:' ':context:_directories'
+	;;
+templates)
+	_arguments '(: *)--json[all that the server says]' '(--json):action:(delete)' '*:template:'
 	;;
 status)
 	_arguments '(-w --watch)'{-w,--watch}'[show it again and again]'

@@ -19,7 +19,11 @@ command_function command_cancel;
 command_function command_code;
 command_function command_run;
 command_function command_status;
+command_function command_templates;
 command_function command_unmount;
+
+/* For --help. */
+extern const char build_options[];
 
 /* Prints the running command's usage on standard error, and returns EXIT_USAGE. */
 int usage_error(void);

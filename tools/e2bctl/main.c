@@ -10,13 +10,16 @@ static const struct command {
 	const char *name, *arguments, *summary;
 	command_function *run;
 	bool needs_no_mount;
+	const char *options; /* Optional lines for its own --help. */
 } commands[] = {
 	{ "run", "[--detach NAME] COMMAND...", "run a command in the sandbox", command_run },
 	{ "code", "[--language NAME] [--context NAME] [--detach NAME] [FILE]",
 	  "run a cell in the sandbox's code interpreter", command_code },
 	{ "batch", "COMMAND...", "run a local command with writeback, then sync", command_batch },
 	{ "build", "[OPTION...] NAME DIR", "build a template from a Dockerfile and its context",
-	  command_build, .needs_no_mount = true },
+	  command_build, .needs_no_mount = true, .options = build_options },
+	{ "templates", "[--json] | delete NAME...", "list the team's templates, or delete some",
+	  command_templates, .needs_no_mount = true },
 	{ "status", "[--watch]", "show transfers, jobs and errors", command_status },
 	{ "cancel", "PATH...", "cancel the transfers of a file or directory", command_cancel },
 	{ "unmount", "[--force]", "deliver what is waiting, then unmount", command_unmount },
@@ -62,7 +65,10 @@ static int run_command(struct call *call, const char *chosen_mount, int argc, ch
 	}
 	if (argc == 2 && (streq(argv[1], "--help") || streq(argv[1], "-h"))) {
 		print_usage(stdout);
-		printf("\n  %s\n\nSee e2bctl(1).\n", running->summary);
+		printf("\n  %s\n\n", running->summary);
+		if (running->options)
+			puts(running->options);
+		puts("See e2bctl(1).");
 		return 0;
 	}
 

@@ -10,6 +10,7 @@ e2bctl_sources = files(
   'run.c',
   'status.c',
   'sync.c',
+  'templates.c',
   'unmount.c',
 )
 

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "plan.h"
+#include "preview.h"
 #include "upload.h"
 
 #define SHORTEST_POLL 0.1
@@ -15,42 +15,45 @@ struct build {
 	struct report report;
 	struct plan plan;
 	struct build_ids ids;
-	struct link *store;
+	struct link *link; /* For the store, and for retries of our own. */
 };
 
 static void build_free(struct build *build)
 {
 	plan_free(&build->plan);
-	link_free(build->store);
+	link_free(build->link);
+}
+
+static int blame(struct call *call, const struct build *build, size_t parcel, int result)
+{
+	if (result >= 0)
+		return 0;
+	return recipe_blame(call, &build->plan.recipe, build->plan.steps.parcels[parcel].copy->line,
+			    result);
 }
 
 static int measure_one(struct call *call, struct stage *stage, size_t item)
 {
 	struct build *build = stage->context;
 
-	int r = parcel_measure(call, &build->plan.parcels[item], &stage->done);
-	return r < 0 ? plan_blame(call, &build->plan, item, r) : 0;
+	return blame(call, build, item,
+		     parcel_measure(call, &build->plan.steps.parcels[item], &stage->done));
 }
 
 static int measure_parcels(struct call *call, struct build *build)
 {
-	struct stage stage = { "Hashing", build->plan.recipe.copy_count, measure_one, build };
-	AUTO_BUF size = { 0 };
-	size_t count = 0;
+	struct stage stage = { "Hashing", build->plan.steps.parcel_count, measure_one, build };
+	struct file_totals totals = { 0 };
+	AUTO_BUF amount = { 0 };
 
-	for (size_t i = 0; i < stage.item_count; i++) {
-		const struct file_list *list = &build->plan.parcels[i].list;
-		for (size_t j = 0; j < list->count; j++) {
-			count += !S_ISDIR(list->files[j].mode);
-			stage.total += S_ISREG(list->files[j].mode) ? list->files[j].size : 0;
-		}
-	}
 	if (stage.item_count == 0)
 		return 0;
+	for (size_t i = 0; i < stage.item_count; i++)
+		file_totals_add(&totals, &build->plan.steps.parcels[i].list);
 
-	buf_add_size(&size, (double)stage.total);
-	report_text(&build->report, "Hashing %zu file%s, %s", count, count == 1 ? "" : "s",
-		    size.data);
+	stage.total = totals.size;
+	buf_add_file_totals(&amount, &totals);
+	report_text(&build->report, "Hashing %s", amount.data);
 	return stage_run(call, &stage, &build->report);
 }
 
@@ -58,7 +61,7 @@ static int measure_parcels(struct call *call, struct build *build)
 static bool repeats_earlier_parcel(const struct plan *plan, size_t item)
 {
 	for (size_t i = 0; i < item; i++)
-		if (streq(plan->parcels[i].hash, plan->parcels[item].hash))
+		if (streq(plan->steps.parcels[i].hash, plan->steps.parcels[item].hash))
 			return true;
 	return false;
 }
@@ -66,24 +69,25 @@ static bool repeats_earlier_parcel(const struct plan *plan, size_t item)
 static int upload_one(struct call *call, struct stage *stage, size_t item)
 {
 	struct build *build = stage->context;
-	struct upload_route route = { build->api, &build->ids, build->store, &build->report,
+	struct upload_route route = { build->api, &build->ids, build->link, &build->report,
 				      build->request->outage };
 
 	if (repeats_earlier_parcel(&build->plan, item))
 		return 0;
-
-	int r = parcel_upload(call, &route, &build->plan.parcels[item], stage);
-	return r < 0 ? plan_blame(call, &build->plan, item, r) : 0;
+	return blame(call, build, item,
+		     parcel_upload(call, &route, &build->plan.steps.parcels[item], stage));
 }
 
 static int upload_parcels(struct call *call, struct build *build)
 {
-	struct stage stage = { "Uploading", build->plan.recipe.copy_count, upload_one, build };
+	struct stage stage = { "Uploading", build->plan.steps.parcel_count, upload_one, build };
 
 	for (size_t i = 0; i < stage.item_count; i++)
 		if (!repeats_earlier_parcel(&build->plan, i))
-			stage.total += build->plan.parcels[i].length;
-	return stage.item_count > 0 ? stage_run(call, &stage, &build->report) : 0;
+			stage.total += build->plan.steps.parcels[i].length;
+	if (stage.item_count == 0)
+		return 0;
+	return stage_run(call, &stage, &build->report);
 }
 
 static int submit(struct call *call, struct build *build)
@@ -93,8 +97,8 @@ static int submit(struct call *call, struct build *build)
 	struct build_order order = {
 		.name = build->request->name,
 		.tags = settings->tags,
-		.cpus = settings->cpus,
-		.memory_mb = settings->memory_mb,
+		.cpus = build->plan.cpus,
+		.memory_mb = build->plan.memory_mb,
 	};
 
 	int r = build_create(call, build->api, &order, &build->ids);
@@ -105,8 +109,17 @@ static int submit(struct call *call, struct build *build)
 	report_text(&build->report, "Template %s, build %s", build->ids.template_id,
 		    build->ids.build_id);
 
-	AUTO_JSON *body = plan_describe(&build->plan, settings);
+	AUTO_JSON *body = plan_describe(&build->plan);
 	return upload_parcels(call, build) ?: build_start(call, build->api, &build->ids, body);
+}
+
+static const char *label_of(const char *level)
+{
+	if (streq(level, "error"))
+		return "error: ";
+	if (streq(level, "warn"))
+		return "warning: ";
+	return "";
 }
 
 static void report_entries(struct report *report, const struct build_status *status)
@@ -114,11 +127,8 @@ static void report_entries(struct report *report, const struct build_status *sta
 	for (size_t i = 0; i < status->entry_count; i++) {
 		json_object *entry = json_object_array_get_idx(status->entries, i);
 		const char *level = json_get_string(entry, "level", "");
-		const char *label = streq(level, "error")  ? "error: "
-				    : streq(level, "warn") ? "warning: "
-							   : "";
 
-		report_text(report, "%s%s", label, json_get_string(entry, "message", ""));
+		report_text(report, "%s%s", label_of(level), json_get_string(entry, "message", ""));
 	}
 }
 
@@ -136,6 +146,20 @@ static int conclude(struct call *call, struct build *build, const struct build_s
 	return 1;
 }
 
+static int get_status(struct call *call, struct build *build, uint64_t offset,
+		      struct build_status *status)
+{
+	struct retry retry = retry_begin(call, build->link);
+	int r;
+
+	do {
+		r = build_status_get(call, build->api, &build->ids, offset, status);
+		if (r == -EAGAIN && retry.failures == 0)
+			report_text(&build->report, "%s; asking again", call->why);
+	} while (retry_again(&retry, &r));
+	return r;
+}
+
 static int follow(struct call *call, struct build *build)
 {
 	double pause = SHORTEST_POLL;
@@ -143,7 +167,7 @@ static int follow(struct call *call, struct build *build)
 	for (uint64_t offset = 0;;) {
 		AUTO_BUILD_STATUS status = { 0 };
 
-		int r = build_status_get(call, build->api, &build->ids, offset, &status);
+		int r = get_status(call, build, offset, &status);
 		if (r < 0)
 			return r;
 		report_entries(&build->report, &status);
@@ -162,6 +186,23 @@ static int follow(struct call *call, struct build *build)
 	}
 }
 
+static int send_and_follow(struct call *call, struct build *build)
+{
+	int r = submit(call, build);
+	if (r == -ETIME) {
+		report_text(&build->report, "The server gave up waiting; asking for a new build");
+		r = submit(call, build);
+	}
+	if (r < 0)
+		return r;
+
+	r = follow(call, build);
+	if (r < 0)
+		report_text(&build->report,
+			    "No longer following the build, which goes on at the server");
+	return r;
+}
+
 int template_build(struct call *call, struct api *api, const struct template_request *request,
 		   const struct template_observer *observer)
 {
@@ -170,27 +211,26 @@ int template_build(struct call *call, struct api *api, const struct template_req
 		.api = api,
 		.request = request,
 		.report = { observer, PTHREAD_MUTEX_INITIALIZER },
-		.store = link_new(&(struct link_config){ .outage = request->outage }),
+		.link = link_new(&(struct link_config){ .outage = request->outage }),
 	};
 
 	int r = template_check_name(call, request->name) ?: plan_make(call, request, &build.plan);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < build.plan.recipe.warnings.count; i++)
-		report_text(&build.report, "warning: %s", build.plan.recipe.warnings.items[i]);
+	build.report.secrets = &build.plan.login.secrets;
+	preview_settings(&build.report, &build.plan);
 
 	/* Hashing comes first, since the server waits only so long for a build to be started. */
-	r = measure_parcels(call, &build) ?: submit(call, &build);
-	if (r == -ETIME) {
-		report_text(&build.report, "The server gave up waiting; asking for a new build");
-		r = submit(call, &build);
-	}
-	if (r < 0)
+	if ((r = measure_parcels(call, &build)) < 0)
 		return r;
+	if (request->settings->dry_run) {
+		preview_steps(&build.report, &build.plan);
+		report_text(&build.report, "This was a dry run: nothing was sent");
+		return 0;
+	}
 
-	r = follow(call, &build);
-	if (r < 0)
-		report_text(&build.report,
-			    "No longer following the build, which goes on at the server");
+	r = send_and_follow(call, &build);
+	AUTO_FREE char *why = report_redact(&build.report, call->why);
+	call_explain(call, "%s", why);
 	return r;
 }

@@ -85,6 +85,16 @@ static int resolve(const struct context *context, const char *path, struct buf *
 	return 0;
 }
 
+int context_resolve(const struct context *context, const char *path, char **out)
+{
+	AUTO_BUF real = { 0 };
+
+	int r = resolve(context, path, &real);
+	if (r == 0)
+		*out = buf_take(&real);
+	return r;
+}
+
 /* One name at a time, so that a link that appears meanwhile is not followed either. */
 static int open_without_links(int directory, char *path, int flags)
 {

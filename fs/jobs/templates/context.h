@@ -20,6 +20,9 @@ DEFINE_CLEANUP(struct context, context_free)
 
 bool context_is_in_mount(const struct context *context, const char *path);
 
+/* The path without links, which the caller owns, or a negative errno with no sentence. */
+int context_resolve(const struct context *context, const char *path, char **out);
+
 /* These give a descriptor for reading, and follow links that stay inside. A path that would leave
  * is -EXDEV. Every failure has a sentence. */
 int context_open_file(struct call *call, const struct context *context, const char *path);

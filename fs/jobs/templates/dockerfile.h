@@ -1,28 +1,16 @@
-/* Turns a Dockerfile into the steps of an E2B build, as E2B's SDK does.
- * Threads: a recipe belongs to one thread at a time. */
+/* Turns a Dockerfile into a recipe for what Docker would build. Where the steps of E2B's SDK do
+ * that, it makes the same ones, since their text is the key of the server's cache.
+ * Threads: call from any thread. */
 #pragma once
 
-#include "words.h"
+#include "recipe.h"
 
-/* A COPY step. All of it is borrowed from the recipe's steps. */
-struct copy_step {
-	json_object *step; /* Still lacks its filesHash. */
-	const char *source, *destination;
-	unsigned line;
+struct dockerfile {
+	const char *name;
+	const char *text;       /* With plain newlines. */
+	json_object *arguments; /* Optional: values for its ARGs. */
+	const char *target;     /* Optional: the stage to build, if not the last. */
 };
 
-struct recipe {
-	char *image;
-	char *start_command; /* NULL if there is none. */
-	json_object *steps;  /* As the API takes them. */
-	struct copy_step *copies;
-	size_t copy_count;
-	struct words warnings;
-};
-
-#define AUTO_RECIPE AUTO(recipe_free) struct recipe
-void recipe_free(struct recipe *recipe);
-
-/* `text` has plain newlines. Sentences and warnings begin with "NAME:LINE: ". *out must be zero,
- * and the caller frees it in any case. */
-int dockerfile_parse(struct call *call, const char *name, const char *text, struct recipe *out);
+/* Sentences begin with "NAME:LINE: ". *out must be zero, and the caller frees it in any case. */
+int dockerfile_parse(struct call *call, const struct dockerfile *file, struct recipe *out);

@@ -2,6 +2,9 @@
 
 #include <ctype.h>
 
+#include "deferred.h"
+#include "expand.h"
+
 #define TARGET "\"$E2B_HEREDOC_DEST\""
 
 void heredoc_free(struct heredoc *heredoc)
@@ -20,14 +23,13 @@ size_t heredoc_parse_marker(const char *text, struct heredoc *out)
 	at = strips_tabs ? at + 3 : skip_blanks(at + 2);
 
 	AUTO_FREE char *word = xstrndup(at, word_length(at, '\\', NULL));
-	AUTO_BUF name = { 0 };
-	struct call quiet = { 0 };
-	if (strchr(word, '<') || word_unquote(&quiet, word, '\\', NULL, &name) < 0 || !name.length)
+	AUTO_FREE char *name = word_unquote(word);
+	if (strchr(word, '<') || !name || !*name)
 		return 0;
 
 	if (out)
 		*out = (struct heredoc){
-			.name = buf_take(&name),
+			.name = TAKE(name),
 			.strips_tabs = strips_tabs,
 			.expands = !strpbrk(word, "'\""),
 		};
@@ -145,7 +147,7 @@ static void add_target(const char *destination, const char *name, struct buf *sc
 	AUTO_FREE char *path = xasprintf("%s%s", destination, is_directory ? name : "");
 
 	buf_puts(script, "E2B_HEREDOC_DEST=");
-	buf_add_quoted(script, path);
+	buf_add_for_script(script, path);
 	if (!is_directory) {
 		buf_puts(script, "\nif [ -d " TARGET " ]; then E2B_HEREDOC_DEST=" TARGET "/");
 		buf_add_quoted(script, name);
@@ -155,7 +157,7 @@ static void add_target(const char *destination, const char *name, struct buf *sc
 }
 
 int heredoc_copy_script(struct call *call, const struct heredoc *heredoc, const char *destination,
-			const char *owner, int mode, struct buf *script)
+			const char *owner, const char *mode, struct buf *script)
 {
 	AUTO_FREE char *written = content_of(heredoc);
 	AUTO_FREE char *content = heredoc->expands ? with_variables_only(written) : TAKE(written);
@@ -171,12 +173,14 @@ int heredoc_copy_script(struct call *call, const struct heredoc *heredoc, const 
 	add_target(destination, heredoc->name, script);
 	buf_puts(script, "mkdir -p \"$(dirname " TARGET ")\" && ");
 	buf_printf(script, "cat <<%s%s%s >" TARGET "\n%s%s", quote, end, quote, content, end);
-	if (owner) {
+	if (*owner) {
 		buf_puts(script, "\nchown ");
-		buf_add_quoted(script, owner);
+		buf_add_for_script(script, owner);
 		buf_puts(script, " " TARGET);
 	}
-	if (mode >= 0)
-		buf_printf(script, "\nchmod %o " TARGET, mode);
+	while (mode[0] == '0' && mode[1])
+		mode++;
+	if (*mode)
+		buf_printf(script, "\nchmod %s " TARGET, mode);
 	return 0;
 }

@@ -22,6 +22,7 @@ size_t heredoc_parse_marker(const char *text, struct heredoc *out);
 void heredoc_run_script(const char *command, const struct heredoc *heredocs, size_t count,
 			struct buf *script);
 
-/* The script for a COPY of a here-document. `owner` may be NULL, and `mode` negative. */
+/* The script for a COPY of a here-document. `destination` and `owner` are as in deferred.h.
+ * `owner` and `mode` may be empty. */
 int heredoc_copy_script(struct call *call, const struct heredoc *heredoc, const char *destination,
-			const char *owner, int mode, struct buf *script);
+			const char *owner, const char *mode, struct buf *script);

@@ -9,12 +9,13 @@ void ignore_rules_free(struct ignore_rules *rules)
 	words_free(&rules->patterns);
 }
 
-static int add_rule(struct call *call, struct ignore_rules *rules, char *line)
+int ignore_rules_add(struct call *call, struct ignore_rules *rules, const char *rule)
 {
+	AUTO_FREE char *line = xstrdup(rule);
 	bool keeps = *line == '!';
 	const char *written = trim_blanks(line + keeps);
 	AUTO_FREE char *pattern = path_clean(written);
-	AUTO_FREE char *rule = xasprintf("%c%s", keeps ? '!' : ' ', pattern);
+	AUTO_FREE char *marked = xasprintf("%c%s", keeps ? '!' : ' ', pattern);
 
 	if (!*written)
 		return fail(call, -EINVAL, "a pattern must follow the !");
@@ -25,23 +26,25 @@ static int add_rule(struct call *call, struct ignore_rules *rules, char *line)
 	if (rules->patterns.count == IGNORE_RULE_LIMIT)
 		return fail(call, -E2BIG, "there may be %d patterns at most", IGNORE_RULE_LIMIT);
 
-	words_add(&rules->patterns, rule, strlen(rule));
+	words_add(&rules->patterns, marked, strlen(marked));
 	return 0;
 }
 
-int ignore_rules_parse(struct call *call, const char *text, struct ignore_rules *out)
+int ignore_rules_parse(struct call *call, const char *name, const char *text,
+		       struct ignore_rules *out)
 {
 	AUTO_FREE char *copy = xstrdup(text);
 	char *rest = copy;
 
+	out->name = name;
 	for (unsigned number = 1; rest; number++) {
 		char *line = strsep(&rest, "\n");
 		if (!*(line = trim_blanks(line)) || *line == '#')
 			continue;
 
-		int r = add_rule(call, out, line);
+		int r = ignore_rules_add(call, out, line);
 		if (r < 0)
-			return fail(call, r, ".dockerignore:%u: %s", number, call->why);
+			return fail(call, r, "%s:%u: %s", name, number, call->why);
 	}
 	return 0;
 }
@@ -62,6 +65,18 @@ struct ignore_verdict ignore_judge(const struct ignore_rules *rules,
 			verdict.hits[i / 64] |= bit;
 		if (verdict.hits[i / 64] & bit)
 			verdict.ignored = ignores;
+	}
+	return verdict;
+}
+
+struct ignore_verdict ignore_judge_path(const struct ignore_rules *rules, const char *path)
+{
+	struct ignore_verdict verdict = { 0 };
+
+	for (const char *end = path; *end;) {
+		end = strchrnul(end + 1, '/');
+		AUTO_FREE char *level = xstrndup(path, end - path);
+		verdict = ignore_judge(rules, &verdict, level);
 	}
 	return verdict;
 }

@@ -15,6 +15,23 @@ void instruction_free(struct instruction *instruction)
 	free(instruction->heredocs);
 }
 
+const char *flag_value(const char *flag, const char *name)
+{
+	if (strcspn(flag, "=") != strlen(name) || !starts_with(flag, name))
+		return NULL;
+	flag += strlen(name);
+	return flag + (*flag == '=');
+}
+
+const char *instruction_flag(const struct instruction *instruction, const char *name)
+{
+	const char *value = NULL;
+
+	for (size_t i = 0; i < instruction->flags.count && !value; i++)
+		value = flag_value(instruction->flags.items[i], name);
+	return value;
+}
+
 struct instruction_reader instruction_reader(char *text)
 {
 	return (struct instruction_reader){ .rest = text, .escape = '\\' };

@@ -1,5 +1,5 @@
 /* Reads a Dockerfile one instruction at a time: directives, comments, continued lines, flags and
- * here-documents. What an instruction means is left to dockerfile.c.
+ * here-documents. What an instruction means is left to the parser.
  * Threads: a reader belongs to one thread. */
 #pragma once
 
@@ -16,6 +16,11 @@ struct instruction {
 
 #define AUTO_INSTRUCTION AUTO(instruction_free) struct instruction
 void instruction_free(struct instruction *instruction);
+
+/* The value of a flag if it has that name, such as "--chown": "" if it has none. Else NULL. */
+const char *flag_value(const char *flag, const char *name);
+/* The same, for the first of the instruction's flags that has the name. */
+const char *instruction_flag(const struct instruction *instruction, const char *name);
 
 struct instruction_reader {
 	char *rest;    /* Borrowed, and cut up as it is read. */

@@ -95,7 +95,7 @@ static void hash_number(EVP_MD_CTX *hash, uint64_t number)
 /* E2B's SDK hashes exactly this, and then a regular file's content. */
 static void hash_description(EVP_MD_CTX *hash, const struct listed_file *file)
 {
-	hash_string(hash, file->path);
+	hash_string(hash, file->name);
 	hash_number(hash, file->mode);
 	if (!S_ISDIR(file->mode))
 		hash_number(hash, file->size);
@@ -122,14 +122,16 @@ static int write_header(struct packer *packer, const struct listed_file *file)
 {
 	struct archive_entry *header = archive_entry_clear(packer->header);
 
-	archive_entry_copy_pathname(header, *file->path ? file->path : ".");
+	archive_entry_copy_pathname(header, *file->name ? file->name : ".");
 	archive_entry_set_mode(header, file->mode);
 	archive_entry_set_mtime(header, file->modified, 0);
 	if (file->target)
 		archive_entry_copy_symlink(header, file->target);
 	else
 		archive_entry_set_size(header, (la_int64_t)file->size);
-	return archive_write_header(packer->tar, header) == ARCHIVE_OK ? 0 : tar_failed(packer);
+	if (archive_write_header(packer->tar, header) != ARCHIVE_OK)
+		return tar_failed(packer);
+	return 0;
 }
 
 static int begin_file(struct packer *packer, const struct listed_file *file)
@@ -140,12 +142,16 @@ static int begin_file(struct packer *packer, const struct listed_file *file)
 	if (!S_ISREG(file->mode)) {
 		packer->index++;
 		/* As in the SDK, sockets, FIFOs and devices count in the hash but stay behind. */
-		return S_ISDIR(file->mode) || S_ISLNK(file->mode) ? write_header(packer, file) : 0;
+		if (!S_ISDIR(file->mode) && !S_ISLNK(file->mode))
+			return 0;
+		return write_header(packer, file);
 	}
 
-	int fd = context_open_file(packer->call, packer->parcel->context, file->path);
+	int fd = context_open_file(packer->call, packer->parcel->context, listed_file_path(file));
+	if (fd == -ENOENT)
+		return changed(packer, listed_file_path(file));
 	if (fd < 0)
-		return fd == -ENOENT ? changed(packer, file->path) : fd;
+		return fd;
 	packer->fd = fd;
 	packer->offset = packer->checksum = 0;
 	return write_header(packer, file);
@@ -156,7 +162,7 @@ static int end_file(struct packer *packer, struct listed_file *file)
 	if (packer->hash)
 		file->checksum = packer->checksum;
 	if (file->checksum != packer->checksum)
-		return changed(packer, file->path);
+		return changed(packer, listed_file_path(file));
 
 	close(packer->fd);
 	packer->fd = -1;
@@ -173,10 +179,10 @@ static int pack_content(struct packer *packer, struct listed_file *file)
 	ssize_t got = pread_all(packer->fd, packer->content, MIN(left + 1, READ_SIZE),
 				(off_t)packer->offset);
 	if (got < 0)
-		return fail(packer->call, (int)got, "cannot read %.300s (%s)", file->path,
-			    strerror((int)-got));
+		return fail(packer->call, (int)got, "cannot read %.300s (%s)",
+			    listed_file_path(file), strerror((int)-got));
 	if ((size_t)got != length)
-		return changed(packer, file->path);
+		return changed(packer, listed_file_path(file));
 
 	if (packer->hash) {
 		EVP_DigestUpdate(packer->hash, packer->content, length);
@@ -186,7 +192,9 @@ static int pack_content(struct packer *packer, struct listed_file *file)
 	packer->offset += length;
 	if (length > 0 && archive_write_data(packer->tar, packer->content, length) != got)
 		return tar_failed(packer);
-	return length < READ_SIZE ? end_file(packer, file) : 0;
+	if (length < READ_SIZE)
+		return end_file(packer, file);
+	return 0;
 }
 
 static int finish(struct packer *packer)
@@ -236,9 +244,11 @@ static int skip_to_end(struct packer *packer)
 
 ssize_t packer_read(struct packer *packer, char *buffer, size_t size)
 {
-	int r = packer->out_taken == packer->out.length ? pack_more(packer) : 0;
-	if (r < 0)
-		return r;
+	if (packer->out_taken == packer->out.length) {
+		int r = pack_more(packer);
+		if (r < 0)
+			return r;
+	}
 
 	size_t ready = packer->out.length - packer->out_taken;
 	uint64_t end = packer->delivered + ready, promised = packer->parcel->length;
@@ -258,7 +268,8 @@ ssize_t packer_read(struct packer *packer, char *buffer, size_t size)
 int parcel_measure(struct call *call, struct parcel *parcel, _Atomic uint64_t *progress)
 {
 	AUTO_PACKER *packer = packer_new(call, parcel);
-	AUTO_FREE char *step = xasprintf("COPY %s %s", parcel->source, parcel->destination);
+	AUTO_FREE char *step = xasprintf("COPY %s %s", step_argument(parcel->step, 0),
+					 step_argument(parcel->step, 1));
 	unsigned char digest[FILES_HASH_LENGTH / 2];
 
 	packer->progress = progress;
@@ -275,5 +286,6 @@ int parcel_measure(struct call *call, struct parcel *parcel, _Atomic uint64_t *p
 	for (size_t i = 0; i < sizeof(digest); i++)
 		snprintf(parcel->hash + 2 * i, 3, "%02x", digest[i]);
 	parcel->length = packer->delivered;
+	json_set_string(parcel->step, "filesHash", parcel->hash);
 	return 0;
 }

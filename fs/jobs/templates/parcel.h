@@ -11,12 +11,16 @@
 #pragma once
 
 #include "file_list.h"
+#include "recipe.h"
 
 #define FILES_HASH_LENGTH 64
 
 struct parcel {
-	const struct context *context;    /* Borrowed. */
-	const char *source, *destination; /* Borrowed. */
+	/* Borrowed. */
+	const struct context *context;
+	const struct copy *copy;
+	json_object *step;
+
 	struct file_list list;
 
 	/* From parcel_measure(). */
@@ -24,7 +28,7 @@ struct parcel {
 	uint64_t length;
 };
 
-/* Adds to *progress as it reads the files. */
+/* Adds to *progress as it reads the files, and then gives the step its hash. */
 int parcel_measure(struct call *call, struct parcel *parcel, _Atomic uint64_t *progress);
 
 struct packer;

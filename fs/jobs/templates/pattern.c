@@ -2,8 +2,6 @@
 
 #include <limits.h>
 
-#define BRACE_LIMIT 32
-
 char *path_clean(const char *path)
 {
 	AUTO_BUF clean = { 0 };
@@ -39,6 +37,16 @@ const char *path_below(const char *path, const char *directory)
 	if (*rest == '/')
 		return rest + 1;
 	return !*rest || !*directory ? rest : NULL;
+}
+
+char *path_join(const char *directory, const char *path)
+{
+	return xasprintf("%s%s%s", directory, *directory && *path ? "/" : "", path);
+}
+
+char *path_parent(const char *path)
+{
+	return xstrndup(path, (strrchr(path, '/') ?: path) - path);
 }
 
 /* UTF-16 puts U+E000..U+FFFF, which begin with these two bytes, after all other characters. */
@@ -77,7 +85,7 @@ static uint32_t take_escaped(const char **pattern)
 static const char *test_class(const char *pattern, enum pattern_dialect dialect, uint32_t character,
 			      bool *matches)
 {
-	bool negated = pattern[1] == '^' || (pattern[1] == '!' && dialect == PATTERN_SOURCE);
+	bool negated = pattern[1] == '^' || (pattern[1] == '!' && dialect == PATTERN_SDK);
 	const char *first = pattern + 1 + negated, *at = first;
 
 	*matches = negated;
@@ -98,12 +106,13 @@ static const char *test_class(const char *pattern, enum pattern_dialect dialect,
 static const char *test_character(const char *pattern, enum pattern_dialect dialect,
 				  uint32_t character, bool *matches)
 {
-	const char *end = *pattern == '[' ? test_class(pattern, dialect, character, matches) : NULL;
-	if (end)
-		return end;
-
+	if (*pattern == '[' && dialect != PATTERN_VALUE) {
+		const char *end = test_class(pattern, dialect, character, matches);
+		if (end)
+			return end;
+	}
 	if (*pattern == '?') {
-		*matches = character != '/';
+		*matches = character != '/' || dialect == PATTERN_VALUE;
 		return pattern + 1;
 	}
 	*matches = take_escaped(&pattern) == character;
@@ -126,8 +135,8 @@ enum star {
 static const char *take_star(const char *pattern, bool is_first, enum pattern_dialect dialect,
 			     enum star *star)
 {
-	*star = STAR_NAME;
-	if (dialect == PATTERN_SOURCE || pattern[1] != '*')
+	*star = dialect == PATTERN_VALUE ? STAR_ANYTHING : STAR_NAME;
+	if (dialect != PATTERN_IGNORE || pattern[1] != '*')
 		return pattern + 1;
 
 	const char *rest = pattern + 2 + (pattern[2] == '/');
@@ -181,10 +190,10 @@ static bool endings_differ(const char *pattern, const char *text, size_t length)
 	return false;
 }
 
-bool pattern_matches(const char *pattern, const char *text, enum pattern_dialect dialect)
+bool pattern_matches_start(const char *pattern, const char *text, enum pattern_dialect dialect,
+			   struct match_lengths *out)
 {
-	size_t length = strlen(text);
-	if (length >= PATH_MAX || endings_differ(pattern, text, length))
+	if (strnlen(text, PATH_MAX) == PATH_MAX)
 		return false;
 
 	struct places both[2], *from = &both[0], *to = &both[1];
@@ -205,7 +214,19 @@ bool pattern_matches(const char *pattern, const char *text, enum pattern_dialect
 		from = to;
 		to = spent;
 	}
-	return from->count > 0 && from->at[from->count - 1] == length;
+	if (from->count == 0)
+		return false;
+	*out = (struct match_lengths){ from->at[0], from->at[from->count - 1] };
+	return true;
+}
+
+bool pattern_matches(const char *pattern, const char *text, enum pattern_dialect dialect)
+{
+	size_t length = strlen(text);
+	struct match_lengths found;
+
+	return !endings_differ(pattern, text, length) &&
+	       pattern_matches_start(pattern, text, dialect, &found) && found.longest == length;
 }
 
 bool pattern_is_whole(const char *pattern)
@@ -220,60 +241,4 @@ bool pattern_is_whole(const char *pattern)
 			take_escaped(&pattern);
 	}
 	return pattern;
-}
-
-/* The next "," or "}" that is not inside other braces, or NULL. */
-static const char *alternative_end(const char *at)
-{
-	for (size_t depth = 0; *at; at++) {
-		if (*at == '\\' && at[1])
-			at++;
-		else if (depth == 0 && (*at == ',' || *at == '}'))
-			return at;
-		else
-			depth += (*at == '{') - (*at == '}');
-	}
-	return NULL;
-}
-
-/* Finds the first braces with a comma in them. Returns the "{", and sets *close to the "}". */
-static const char *find_braces(const char *pattern, const char **close)
-{
-	for (const char *at = pattern; *at; at++) {
-		if ((*at == '\\' && at[1]) || starts_with(at, "${")) {
-			at++;
-		} else if (*at == '{' && (*close = alternative_end(at + 1)) && **close == ',') {
-			while (*close && **close == ',')
-				*close = alternative_end(*close + 1);
-			if (*close)
-				return at;
-		}
-	}
-	return NULL;
-}
-
-static void expand_braces(const char *pattern, size_t limit, struct words *out)
-{
-	const char *close, *open = find_braces(pattern, &close);
-
-	if (!open)
-		words_add(out, pattern, strlen(pattern));
-
-	for (const char *at = open, *end; at && at != close && out->count <= limit; at = end) {
-		end = alternative_end(at + 1);
-		AUTO_FREE char *choice = xasprintf("%.*s%.*s%s", (int)(open - pattern), pattern,
-						   (int)(end - at - 1), at + 1, close + 1);
-		expand_braces(choice, limit, out);
-	}
-}
-
-bool pattern_expand_braces(const char *pattern, size_t limit, struct words *out)
-{
-	size_t braces = 0;
-
-	for (const char *at = pattern; (at = strchr(at, '{')); at++)
-		if (++braces > BRACE_LIMIT)
-			return false;
-	expand_braces(pattern, limit, out);
-	return out->count <= limit;
 }

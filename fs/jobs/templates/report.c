@@ -5,6 +5,8 @@
 
 #define SIDE_BY_SIDE 4
 #define PROGRESS_LINE_INTERVAL 2.0
+/* This much of a secret is hidden too, since a message may have been cut short within one. */
+#define TELLING_LENGTH 8
 
 /* Build tools colour their output. Escaped, those codes would only be noise. */
 static const char *skip_colour_code(const char *text)
@@ -30,13 +32,45 @@ static void add_readable(struct buf *line, const char *text)
 	}
 }
 
+static size_t secret_length(const struct words *secrets, const char *text)
+{
+	size_t longest = 0;
+
+	for (size_t i = 0; secrets && i < secrets->count; i++) {
+		const char *secret = secrets->items[i];
+		size_t length = 0;
+
+		while (secret[length] && secret[length] == text[length])
+			length++;
+		if (length > longest && (length >= TELLING_LENGTH || !secret[length]))
+			longest = length;
+	}
+	return longest;
+}
+
+char *report_redact(const struct report *report, const char *text)
+{
+	AUTO_BUF out = { 0 };
+
+	while (*text) {
+		size_t length = secret_length(report->secrets, text);
+		if (length > 0)
+			buf_puts(&out, "[secret]");
+		else
+			buf_putc(&out, *text);
+		text += length ?: 1;
+	}
+	return buf_take(&out);
+}
+
 void report_text(struct report *report, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	AUTO_FREE char *text = xvasprintf(format, arguments);
+	AUTO_FREE char *whole = xvasprintf(format, arguments);
 	va_end(arguments);
+	AUTO_FREE char *text = report_redact(report, whole);
 
 	LOCKED(&report->lock);
 	char *rest = text;
@@ -55,6 +89,7 @@ void report_text(struct report *report, const char *format, ...)
 /* The threads of one stage. */
 struct crew {
 	struct stage *stage;
+	double patience;
 	atomic_size_t next_item;
 	atomic_bool stop;
 
@@ -69,7 +104,7 @@ static void work_through_items(void *context)
 {
 	struct crew *crew = context;
 	struct stage *stage = crew->stage;
-	struct call call = { .stop = &crew->stop };
+	struct call call = { .stop = &crew->stop, .patience = crew->patience };
 	int r = 0;
 
 	for (size_t item; r == 0 && (item = crew->next_item++) < stage->item_count;)
@@ -113,8 +148,10 @@ static void write_progress(struct report *report, const char *activity, uint64_t
 static bool still_working(struct call *call, struct crew *crew)
 {
 	LOCKED(&crew->lock);
-	int r = crew->working > 0 ? call_wait(call, &crew->changed, &crew->lock) : 0;
+	if (crew->working == 0)
+		return false;
 
+	int r = call_wait(call, &crew->changed, &crew->lock);
 	if (r < 0 && !crew->stop) {
 		crew->stop = true;
 		crew->error = r;
@@ -126,6 +163,7 @@ int stage_run(struct call *call, struct stage *stage, struct report *report)
 {
 	struct crew crew = {
 		.stage = stage,
+		.patience = call->patience,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.working = SIDE_BY_SIDE,
@@ -147,5 +185,7 @@ int stage_run(struct call *call, struct stage *stage, struct report *report)
 	show_progress(report, NULL, 0, 0);
 
 	AUTO_FREE char *why = crew.why;
-	return why ? fail(call, crew.error, "%s", why) : crew.error;
+	if (why)
+		call_explain(call, "%s", why);
+	return crew.error;
 }

@@ -4,10 +4,16 @@
 
 #include <e2bfs/jobs/template.h>
 
+#include "words.h"
+
 struct report {
 	const struct template_observer *observer;
-	pthread_mutex_t lock; /* Held while the observer runs. */
+	pthread_mutex_t lock;        /* Held while the observer runs. */
+	const struct words *secrets; /* Optional, and borrowed. */
 };
+
+/* The text without the secrets. The caller owns it. */
+char *report_redact(const struct report *report, const char *text);
 
 /* The text may be anything, and may have several lines. */
 void report_text(struct report *report, const char *format, ...) PRINTF(2, 3);

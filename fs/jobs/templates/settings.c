@@ -14,9 +14,13 @@
 void template_settings_free(struct template_settings *settings)
 {
 	free(settings->dockerfile);
+	free(settings->config);
+	free(settings->target);
+	free(settings->registry_auth);
 	free(settings->start_command);
 	free(settings->ready_command);
 	json_object_put(settings->tags);
+	json_object_put(settings->arguments);
 }
 
 static int set_text(char **setting, const char *value)
@@ -71,15 +75,40 @@ static int set_tags(struct call *call, json_object **tags, const char *value)
 	return 0;
 }
 
+static int add_argument(struct call *call, json_object **arguments, const char *pair)
+{
+	AUTO_FREE char *name = xstrndup(pair, strcspn(pair, "=" BLANKS));
+
+	if (!*pair) {
+		json_object_put(TAKE(*arguments));
+		return 0;
+	}
+	if (!*name || pair[strlen(name)] != '=')
+		return fail(call, -EINVAL,
+			    "build_arg must be NAME=VALUE, with no space before the =");
+
+	*arguments = *arguments ?: must_have(json_object_new_object());
+	json_set_string(*arguments, name, pair + strlen(name) + 1);
+	return 0;
+}
+
 int template_settings_set(struct call *call, struct template_settings *settings, const char *key,
 			  const char *value)
 {
-	if (!is_utf8(value) && strcasecmp(key, "dockerfile"))
-		return fail(call, -EILSEQ, "the value of %.40s is not UTF-8: save it as UTF-8",
-			    key);
-
 	if (!strcasecmp(key, "dockerfile"))
 		return set_text(&settings->dockerfile, value);
+	if (!strcasecmp(key, "config"))
+		return set_text(&settings->config, value);
+	if (!strcasecmp(key, "registry_auth"))
+		return set_text(&settings->registry_auth, value);
+
+	if (!is_utf8(value))
+		return fail(call, -EILSEQ, "the value of %.40s is not UTF-8: save it as UTF-8",
+			    key);
+	if (!strcasecmp(key, "target"))
+		return set_text(&settings->target, value);
+	if (!strcasecmp(key, "build_arg"))
+		return add_argument(call, &settings->arguments, value);
 	if (!strcasecmp(key, "cpus"))
 		return set_number(call, &settings->cpus, key, value);
 	if (!strcasecmp(key, "memory_mb"))
@@ -92,10 +121,12 @@ int template_settings_set(struct call *call, struct template_settings *settings,
 		return set_tags(call, &settings->tags, value);
 	if (!strcasecmp(key, "no_cache"))
 		return set_switch(call, &settings->no_cache, key, value);
+	if (!strcasecmp(key, "dry_run"))
+		return set_switch(call, &settings->dry_run, key, value);
 	return fail(
 		call, -EINVAL,
-		"unknown key '%.40s': use dockerfile, cpus, memory_mb, start_cmd, ready_cmd, tags "
-		"or no_cache",
+		"unknown key '%.40s': use dockerfile, config, target, build_arg, registry_auth, "
+		"cpus, memory_mb, start_cmd, ready_cmd, tags, no_cache or dry_run",
 		key);
 }
 

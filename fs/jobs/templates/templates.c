@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 
 #include <e2bfs/base/text.h>
 #include <e2bfs/jobs/template.h>
@@ -25,19 +26,30 @@ static int lookup_context(struct call *call, struct job *job, const char *name, 
 	AUTO_STORED_NODE *node = stored_node_of_job(store_of(job), job);
 	struct item home = stored_item(node);
 
-	return streq(name, CONTEXT) ? home.ops->lookup(call, home, name, out) : -ENOENT;
+	return home.ops->lookup(call, home, name, out);
 }
 
 static int list_context(struct call *call, struct job *job, struct listing *out)
 {
-	struct entry entry = { 0 };
+	AUTO_STORED_NODE *node = stored_node_of_job(store_of(job), job);
+	struct item home = stored_item(node);
 
-	int r = lookup_context(call, job, CONTEXT, &entry);
-	if (r == 0)
-		listing_add(out, CONTEXT, entry.attributes.stat.st_ino,
-			    entry.attributes.stat.st_mode);
-	item_drop(entry.item);
-	return r == -ENOENT ? 0 : r;
+	int r = home.ops->list(call, home, out);
+	if (r == -ENOENT)
+		return 0;
+	return r;
+}
+
+/* 0 if there is no such name. */
+static mode_t type_of(struct job *job, const char *name)
+{
+	AUTO_STORED_NODE *node = stored_node_of_job(store_of(job), job);
+	AUTO_CLOSE int home = stored_node_open(node);
+	struct stat status;
+
+	if (home < 0 || fstatat(home, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+		return 0;
+	return status.st_mode & S_IFMT;
 }
 
 /* Any link is taken here. The build judges it, since only a job can give its caller a sentence. */
@@ -47,18 +59,31 @@ static int make_context(struct call *call, struct job *job, const char *name,
 	AUTO_STORED_NODE *node = stored_node_of_job(store_of(job), job);
 	struct item home = stored_item(node);
 
-	if (!streq(name, CONTEXT) || !(S_ISDIR(what->mode) || S_ISLNK(what->mode)))
+	bool is_context = streq(name, CONTEXT) && (S_ISDIR(what->mode) || S_ISLNK(what->mode));
+	/* ln -sfn makes the new link under a name of its own, and renames it over the old. */
+	bool may_replace_context = S_ISLNK(what->mode) && S_ISLNK(type_of(job, CONTEXT));
+
+	if (!is_context && !may_replace_context)
 		return fail(call, -EPERM,
-			    "a template's files go in a directory or link named " CONTEXT
-			    " (to replace a link, remove it first)");
+			    "a template's files go in a directory or link named " CONTEXT);
 	return home.ops->make(call, home, name, what, out);
+}
+
+static int rename_context(struct call *call, struct job *job, const char *name,
+			  const char *new_name, unsigned flags)
+{
+	AUTO_STORED_NODE *node = stored_node_of_job(store_of(job), job);
+
+	if (!streq(new_name, CONTEXT) || flags & RENAME_EXCHANGE)
+		return -EPERM;
+	return stored_node_rename(node, name, node, new_name, flags);
 }
 
 static int remove_context(struct job *job, const char *name, int flags)
 {
 	AUTO_STORED_NODE *node = stored_node_of_job(store_of(job), job);
 
-	return streq(name, CONTEXT) ? stored_node_remove(node, name, flags) : -ENOENT;
+	return stored_node_remove(node, name, flags);
 }
 
 static int unlink_context(struct call *call, struct job *job, const char *name)
@@ -226,6 +251,7 @@ struct job_directory *templates_new(struct mount *mount)
 			.make = make_context,
 			.unlink = unlink_context,
 			.rmdir = rmdir_context,
+			.rename = rename_context,
 		},
 		.run = run_build,
 		.make = make_template,

@@ -66,7 +66,9 @@ static int put(struct call *call, struct upload *upload, const struct upload_lin
 		upload->stage->done -= upload->sent;
 
 	upload->refusals = r == -EKEYEXPIRED ? upload->refusals + 1 : 0;
-	return r == -EKEYEXPIRED && upload->refusals < REFUSAL_LIMIT ? -EAGAIN : r;
+	if (r == -EKEYEXPIRED && upload->refusals < REFUSAL_LIMIT)
+		return -EAGAIN;
+	return r;
 }
 
 /* Returns 1 if the server has the archive already. */
@@ -77,12 +79,12 @@ static int attempt(struct call *call, struct upload *upload)
 
 	int r = upload_link_get(call, route->api, route->ids, upload->parcel->hash, &link);
 	if (r < 0 || link.present)
-		return r < 0 ? r : 1;
+		return r ?: 1;
 
 	r = put(call, upload, &link);
 	if (r == -EAGAIN)
-		report_text(route->report, "COPY %s: %s; starting again", upload->parcel->source,
-			    call->why);
+		report_text(route->report, "COPY %s: %s; starting again",
+			    upload->parcel->copy->source, call->why);
 	return r;
 }
 
@@ -104,15 +106,15 @@ int parcel_upload(struct call *call, const struct upload_route *route, struct pa
 			"the archive of %.200s, %s, is more than the store takes at once (5 GB on "
 			"S3): give each large directory or file a COPY of its own, and cut up a "
 			"larger file with split(1)",
-			parcel->source, size.data);
+			parcel->copy->source, size.data);
 	if (r < 0)
 		return r;
 
 	if (r > 0) {
 		stage->total -= parcel->length;
-		report_text(route->report, "COPY %s: already on the server", parcel->source);
+		report_text(route->report, "COPY %s: already on the server", parcel->copy->source);
 	} else {
-		report_text(route->report, "COPY %s: uploaded %s", parcel->source, size.data);
+		report_text(route->report, "COPY %s: uploaded %s", parcel->copy->source, size.data);
 	}
 	return 0;
 }

@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#define NESTING_LIMIT 32
-
 void words_free(struct words *words)
 {
 	for (size_t i = 0; i < words->count; i++)
@@ -19,6 +17,14 @@ void words_add(struct words *words, const char *bytes, size_t length)
 		words->items = xreallocarray(words->items, words->capacity, sizeof(char *));
 	}
 	words->items[words->count++] = xstrndup(bytes, length);
+}
+
+bool words_have(const struct words *words, const char *word)
+{
+	for (size_t i = 0; i < words->count; i++)
+		if (streq(words->items[i], word))
+			return true;
+	return false;
 }
 
 char *trim_blanks(char *text)
@@ -97,164 +103,6 @@ int words_from_json(struct call *call, struct words *words, const char *text)
 		words_add(words, word, strlen(word));
 	}
 	return 1;
-}
-
-size_t variable_name_length(const char *text)
-{
-	const unsigned char *name = (const unsigned char *)text;
-	size_t length = strspn(text, "0123456789");
-
-	if (length > 0)
-		return length;
-	if (*text && strchr("@*#?-$!", *text))
-		return 1;
-	while (isalnum(name[length]) || name[length] == '_' || name[length] >= 0x80)
-		length++;
-	return length;
-}
-
-int variable_modifier_length(const char *text)
-{
-	static const char *const modifiers[] = {
-		":-", ":+", ":?", "//", "-", "+", "?", "#", "%", "/",
-	};
-
-	for (size_t i = 0; i < COUNT_OF(modifiers); i++)
-		if (starts_with(text, modifiers[i]))
-			return (int)strlen(modifiers[i]);
-	return !*text || *text == '}' ? 0 : -1;
-}
-
-struct unquoter {
-	struct call *call;
-	const char *at;
-	char escape;
-	json_object *variables;
-	unsigned depth;
-};
-
-static int unquote_until(struct unquoter *in, char stop, bool keep_escapes, struct buf *out);
-
-/* The value of ${NAME}, or of a default or an alternative; NULL for the other modifiers. */
-static const char *substitute(const char *value, const char *modifier, const char *word)
-{
-	bool set = value && (*value || *modifier != ':');
-
-	switch (modifier[*modifier == ':']) {
-	case '}':
-	case '?':
-		return value ? value : "";
-	case '-':
-		return set ? value : word;
-	case '+':
-		return set ? word : "";
-	}
-	return NULL;
-}
-
-static int unquote_braces(struct unquoter *in, struct buf *out)
-{
-	AUTO_FREE char *name = xstrndup(in->at, variable_name_length(in->at));
-	AUTO_BUF word = { 0 };
-
-	if (!*name)
-		return fail(in->call, -EINVAL, "a variable's name must follow ${");
-	if (in->depth == NESTING_LIMIT)
-		return fail(in->call, -EINVAL, "variables nest more than %d deep", NESTING_LIMIT);
-
-	const char *modifier = in->at + strlen(name);
-	int modifier_length = variable_modifier_length(modifier);
-	if (modifier_length < 0)
-		return fail(in->call, -EINVAL, "a Dockerfile has no such form of ${...}");
-
-	in->at = modifier + modifier_length;
-	in->depth++;
-	int r = unquote_until(in, '}', strchr("#%/", *modifier), &word);
-	in->depth--;
-	if (r < 0)
-		return r;
-
-	const char *value = json_get_string(in->variables, name, NULL);
-	const char *result = in->variables ? substitute(value, modifier, buf_text(&word)) : NULL;
-	if (result)
-		buf_puts(out, result);
-	else
-		buf_printf(out, "${%s%.*s%s}", name, modifier_length, modifier, buf_text(&word));
-	return 0;
-}
-
-static int unquote_variable(struct unquoter *in, struct buf *out)
-{
-	if (*in->at == '{') {
-		in->at++;
-		return unquote_braces(in, out);
-	}
-
-	AUTO_FREE char *name = xstrndup(in->at, variable_name_length(in->at));
-	in->at += strlen(name);
-	if (in->variables && *name)
-		buf_puts(out, json_get_string(in->variables, name, ""));
-	else
-		buf_printf(out, "$%s", name);
-	return 0;
-}
-
-static int unquote_single(struct unquoter *in, struct buf *out)
-{
-	const char *end = strchr(in->at, '\'');
-	if (!end)
-		return fail(in->call, -EINVAL, "a closing ' is missing");
-
-	buf_add(out, in->at, end - in->at);
-	in->at = end + 1;
-	return 0;
-}
-
-static void unescape(struct unquoter *in, bool quoted, bool keep_escapes, struct buf *out)
-{
-	char next = *in->at;
-	bool escapes = !quoted || next == '"' || next == '$' || next == in->escape;
-
-	if (keep_escapes || !escapes)
-		buf_putc(out, in->escape);
-	if (escapes && next)
-		buf_putc(out, *in->at++);
-}
-
-/* Goes up to and past `stop`: a double quote, a brace, or NUL for the end of the word. */
-static int unquote_until(struct unquoter *in, char stop, bool keep_escapes, struct buf *out)
-{
-	bool quoted = stop == '"';
-
-	while (*in->at) {
-		char c = *in->at++;
-		int r = 0;
-
-		if (c == stop)
-			return 0;
-		if (c == '$')
-			r = unquote_variable(in, out);
-		else if (c == in->escape)
-			unescape(in, quoted, keep_escapes, out);
-		else if (c == '"')
-			r = unquote_until(in, '"', keep_escapes, out);
-		else if (c == '\'' && !quoted)
-			r = unquote_single(in, out);
-		else
-			buf_putc(out, c);
-		if (r < 0)
-			return r;
-	}
-	return stop ? fail(in->call, -EINVAL, "a closing %c is missing", stop) : 0;
-}
-
-int word_unquote(struct call *call, const char *word, char escape, json_object *variables,
-		 struct buf *out)
-{
-	struct unquoter in = { .call = call, .at = word, .escape = escape, .variables = variables };
-
-	int r = unquote_until(&in, '\0', false, out);
-	return r < 0 ? fail(call, r, "%s in %.80s", call->why, word) : 0;
 }
 
 static bool needs_quotes(const char *word)

@@ -1,4 +1,4 @@
-/* Words as a Dockerfile and a shell write them: splitting, unquoting and joining.
+/* Words as a Dockerfile and a shell write them: splitting and joining.
  * Threads: call from any thread. */
 #pragma once
 
@@ -18,6 +18,7 @@ struct words {
 
 void words_free(struct words *words);
 void words_add(struct words *words, const char *bytes, size_t length);
+bool words_have(const struct words *words, const char *word);
 
 static inline const char *skip_blanks(const char *text)
 {
@@ -38,17 +39,6 @@ void words_split(struct words *words, const char *text, char escape);
 
 /* Adds the strings of a JSON array and returns 1, or returns 0 if text is no such array. */
 int words_from_json(struct call *call, struct words *words, const char *text);
-
-/* The length of the variable name at text, which follows a "$" or "${". */
-size_t variable_name_length(const char *text);
-/* The length of what follows the name in ${NAME:-word}: 0 for a plain ${NAME}, -1 if Docker has no
- * such modifier. */
-int variable_modifier_length(const char *text);
-
-/* Adds word without its quotes and escapes. Variables stay as they are written, unless `variables`
- * is given: an object that holds their values. */
-int word_unquote(struct call *call, const char *word, char escape, json_object *variables,
-		 struct buf *out);
 
 /* Quotes as E2B's SDK does, since the text of a step is part of the server's cache key. */
 void buf_add_quoted(struct buf *buf, const char *word);

@@ -1,4 +1,4 @@
-/* The control plane's calls for template builds, and the PUT to its store.
+/* The control plane's calls for templates and their builds, and the PUT to its store.
  * Threads: call from any thread. */
 #pragma once
 
@@ -33,7 +33,8 @@ struct upload_link {
 #define AUTO_UPLOAD_LINK AUTO(upload_link_free) struct upload_link
 void upload_link_free(struct upload_link *link);
 
-/* *out must be zero; the caller frees it in any case. */
+/* -EAGAIN if the server has trouble of its own. *out must be zero; the caller frees it in any case.
+ */
 int upload_link_get(struct call *call, struct api *api, const struct build_ids *ids,
 		    const char *hash, struct upload_link *out);
 
@@ -61,6 +62,13 @@ struct build_status {
 #define AUTO_BUILD_STATUS AUTO(build_status_free) struct build_status
 void build_status_free(struct build_status *status);
 
-/* `offset` counts log entries. *out must be zero; the caller frees it in any case. */
+/* `offset` counts log entries. -EAGAIN as above. *out must be zero or hold a failure; the caller
+ * frees it in any case. */
 int build_status_get(struct call *call, struct api *api, const struct build_ids *ids,
 		     uint64_t offset, struct build_status *out);
+
+/* The team's templates, as the server describes them: an array, which the caller owns. */
+int templates_list(struct call *call, struct api *api, json_object **out);
+
+/* `name` is a template's name or ID. NAME:TAG takes away only that tag. */
+int template_delete(struct call *call, struct api *api, const char *name);

@@ -69,7 +69,7 @@ struct job_run {
 
 /* Entries of a job's directory that a kind makes itself. Each is optional, is asked only about
  * names that are not the model's, and follows the rules of item.h. The model refuses to remove
- * one while the job runs. */
+ * or rename one while the job runs. */
 struct job_extras {
 	int (*lookup)(struct call *call, struct job *job, const char *name, struct entry *out);
 	int (*list)(struct call *call, struct job *job, struct listing *out);
@@ -77,6 +77,8 @@ struct job_extras {
 		    const struct new_node *what, struct entry *out);
 	int (*unlink)(struct call *call, struct job *job, const char *name);
 	int (*rmdir)(struct call *call, struct job *job, const char *name);
+	int (*rename)(struct call *call, struct job *job, const char *name, const char *new_name,
+		      unsigned flags);
 };
 
 struct job_kind {

@@ -9,17 +9,17 @@
 
 /* The keys of a `build` file. Zero has every default. */
 struct template_settings {
-	char *dockerfile;
+	char *dockerfile, *config, *target, *registry_auth;
 	unsigned cpus, memory_mb;
 	char *start_command, *ready_command;
-	json_object *tags;
-	bool no_cache;
+	json_object *tags, *arguments;
+	bool no_cache, dry_run;
 };
 
 #define AUTO_TEMPLATE_SETTINGS AUTO(template_settings_free) struct template_settings
 void template_settings_free(struct template_settings *settings);
 
-/* An empty value brings the default back. */
+/* An empty value brings the default back. Each build_arg adds to the earlier ones. */
 int template_settings_set(struct call *call, struct template_settings *settings, const char *key,
 			  const char *value);
 /* Sets all that a `build` file says. */
@@ -33,7 +33,7 @@ struct template_request {
 	const char *name;
 	const struct template_settings *settings;
 	const char *context; /* Absolute. */
-	/* Not even the dockerfile setting may lead out of the context, unless it is absolute. */
+	/* Not even a setting's path may lead out of the context, unless it is absolute. */
 	bool context_is_closed;
 	const char *mountpoint; /* Optional. Nothing is read through it. */
 	double outage;          /* For the store, as in link.h. */
@@ -52,6 +52,6 @@ struct template_observer {
 };
 
 /* Returns 0 once the template is ready. If the server's build fails, returns 1 and leaves the
- * reason as the call's sentence. */
+ * reason as the call's sentence. A dry run sends nothing, and its `api` may be NULL. */
 int template_build(struct call *call, struct api *api, const struct template_request *request,
 		   const struct template_observer *observer);

@@ -1,0 +1,148 @@
+"""COPY and ADD put each file where Docker does."""
+
+import glob
+import io
+import os
+import random
+import tarfile
+
+import pytest
+
+FILES = """
+a.txt b.txt b.md f1 f2 f3 pkg/api/index.js pkg/api/package.json pkg/web/package.json pkg/top.js
+app/[id]/page.js app/$x.js app/{a,b} secret/key secret/public
+""".split()
+LINKS = {
+    "to-file": "a.txt", "to-dir": "pkg/api", "pkg/up": "../b.md", "dangling": "nowhere",
+    "to-secret": "secret/key", "to-secrets": "secret",
+}
+API = {"index.js": "pkg/api/index.js", "package.json": "pkg/api/package.json"}
+
+
+def themselves(*names):
+    return {name: name for name in names}
+
+
+@pytest.fixture(autouse=True)
+def filled(context):
+    for name in FILES:
+        (context / name).parent.mkdir(parents=True, exist_ok=True)
+        (context / name).write_text(name)
+    for name, target in LINKS.items():
+        (context / name).symlink_to(target)
+    (context / ".dockerignore").write_text("secret\n!secret/public\n")
+
+
+# What follows COPY, with OUT for a fresh directory; what is then there; and part of the log.
+COPIES = [
+    ("/a.txt ./b.txt/ pkg/../b.md OUT/", themselves("a.txt", "b.txt", "b.md"), ""),
+    ("../../a.txt OUT/", themselves("a.txt"), "cannot leave the context"),
+    ("/pkg//api/. OUT", API, ""),
+    ("a.txt yarn.lock* pkg/*.none OUT/", themselves("a.txt"), "yarn.lock* matches nothing"),
+    ("*.txt OUT/", themselves("a.txt", "b.txt"), ""),
+    ("a.t* OUT/new", {"new": "a.txt"}, ""),
+    ("pkg/a* OUT/", API, ""),
+    ("pkg/*/index.js OUT/", {"index.js": "pkg/api/index.js"}, ""),
+    ("pkg/*/*.json OUT/", {"package.json": "pkg/web/package.json"}, "several files become"),
+    ("pkg/[at]* OUT/", {**API, "top.js": "pkg/top.js"}, "--parents keeps their paths"),
+    ("pkg/**/*.js OUT/", {"index.js": "pkg/api/index.js"}, "** is only *"),
+    ("f[^2] OUT/", themselves("f1", "f3"), ""),
+    ("f[!2] OUT/", themselves("f2"), "[! does not negate"),
+    ("app/[id] OUT/", {}, "write [[] for a ["),
+    ("app/[[]id] OUT/", {"page.js": "app/[id]/page.js"}, ""),
+    ("app/[[]id]/page.js OUT/new", {"new": "app/[id]/page.js"}, ""),
+    (r"app/\$x.js app/{a,b} OUT/", {"$x.js": "app/$x.js", "{a,b}": "app/{a,b}"}, ""),
+    ("to-file to-dir OUT/", {"to-file": "a.txt", **API}, ""),
+    ("to-dir/ to-dir/*.js OUT/", API, ""),
+    ("pkg/u* OUT/", {"up": "b.md"}, ""),
+    ("dangling OUT/", {"dangling": "-> nowhere"}, "dangling is copied as a link"),
+    ("to-secret OUT/", {"to-secret": "-> secret/key"}, "to-secret is copied as a link"),
+    ("secret to-secrets to-secrets/* OUT/", {"public": "secret/public"}, ""),
+    ("secret/k* OUT/", {}, "matches nothing that .dockerignore keeps"),
+    ("--parents pkg/**/*.js OUT/", themselves("pkg/top.js", "pkg/api/index.js"), ""),
+    ("--parents pkg/./w*/*.json OUT/", {"web/package.json": "pkg/web/package.json"}, ""),
+    ("--exclude=**/*.js* --exclude=!web/* pkg OUT",
+     {"web/package.json": "pkg/web/package.json", "up": "-> ../b.md"}, ""),
+    ("--exclude=*.md b.* OUT/", themselves("b.txt"), ""),
+    ("f{1..2} *.{md,none} OUT/", themselves("f1", "f2", "b.md"), "Docker would find nothing"),
+    ("{,f1} OUT/", themselves("f1"), ""),
+    ("@(a|b).txt f!(1|2) OUT/", themselves("a.txt", "b.txt", "f3"), ""),
+    ("pkg/+(web)/* OUT/", {"web/package.json": "pkg/web/package.json"}, ""),
+    ("{to-dir,to-dir/index.js} OUT/", {f"to-dir/{name}": API[name] for name in API}, ""),
+]
+
+
+def test_every_way_of_spelling_a_source(make_image):
+    lines = [f"COPY {case[0].replace('OUT', f'/out/{n}')}" for n, case in enumerate(COPIES)]
+    image = make_image("\n".join(["FROM a", *lines]))
+
+    for n, (line, files, remark) in enumerate(COPIES):
+        assert image.files(f"/out/{n}") == files, line
+        remarks = [text for text in image.log.splitlines() if f"Dockerfile:{n + 2}:" in text]
+        assert remark in "\n".join(remarks), line
+
+
+def test_random_wildcards_flatten_as_in_docker(make_image, context):
+    for name in [*LINKS, ".dockerignore"]:
+        (context / name).unlink()
+    chance = random.Random(0)
+    segments = ["*", "*", "p*", "*.*", "?", "[a-f]*", "*e*", "a??"]
+    sources = ["/".join(chance.choices(segments, k=chance.randint(1, 3))) for _ in range(25)]
+    image = make_image("FROM a\n" + "".join(f"COPY {s} /out/{n}/\n" for n, s in enumerate(sources)))
+
+    for n, source in enumerate(sources):
+        wanted = {}
+        for match in sorted(context / name for name in glob.glob(source, root_dir=context)):
+            top = match if match.is_dir() else match.parent
+            files = filter(os.path.isfile, [match, *match.rglob("*")])
+            wanted.update({str(file.relative_to(top)): file.read_text() for file in files})
+        assert image.files(f"/out/{n}") == wanted, source
+
+
+def test_a_file_cannot_take_the_place_of_a_directory(build, context):
+    (context / "Dockerfile").write_text("FROM a\nCOPY p?g /\n")
+    (context / "ppg").mkdir()
+    (context / "ppg/web").write_text("a file")
+    assert "ppg/web would take the place of a directory" in build(check=False).stderr
+
+
+def test_modes_may_be_symbolic(make_image):
+    image = make_image("FROM a\nCOPY --chmod=a=r,+x a.txt /\nCOPY --chmod=u=rw,go= <<E /b\nE\n")
+    modes = [(image.root / name).stat().st_mode & 0o777 for name in ("a.txt", "b")]
+    assert modes == [0o555, 0o600]
+
+
+@pytest.mark.parametrize("dockerfile", ["e2b.Dockerfile", "docker/other", "../outside"])
+def test_a_dockerfiles_own_ignore_file_wins(make_image, context, dockerfile):
+    (context / "docker").mkdir()
+    (context / dockerfile).write_text("FROM a\nCOPY . /srv/\n")
+    (context / f"{dockerfile}.dockerignore").write_bytes(b"\xef\xbb\xbf.env\r\n")
+    (context / ".env").write_text("KEY=value")
+    image = make_image("", *(["-f", dockerfile] if "/" in dockerfile else []))
+    assert ".env" not in image.files("/srv") and "secret/key" in image.files("/srv")
+    assert f"Ignore file: {dockerfile}.dockerignore\n" in image.log
+    assert "note: as in Docker, .dockerignore is not read" in image.log
+
+
+def test_add_unpacks_what_is_an_archive_by_its_content(make_image, context):
+    for name, kind in (("plain", ""), ("one.bin", "gz"), ("two.bin", "xz")):
+        with tarfile.open(context / name, f"w:{kind}") as archive:
+            member = tarfile.TarInfo(f"in/{name}")
+            member.size = 4
+            archive.addfile(member, io.BytesIO(b"text"))
+    (context / "fake.tar.gz.bin").write_text("no archive")
+
+    image = make_image("""FROM a
+        WORKDIR /out
+        ADD *.bin "some dir/"
+        ADD --chown=root plain owned
+        ADD --unpack=false plain /kept/
+        COPY one.bin /kept/
+    """)
+    assert image.files("/out") == {
+        "some dir/in/one.bin": "text", "some dir/in/two.bin": "text", "owned/in/plain": "text",
+        "some dir/fake.tar.gz.bin": "no archive",
+    }
+    assert sorted(os.listdir(image.root / "kept")) == ["one.bin", "plain"]
+    assert image.files("/var/tmp") == {}
+    assert "two.bin is unpacked by the image's tar, which needs xz" in image.log
