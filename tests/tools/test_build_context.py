@@ -116,7 +116,7 @@ def test_modes_may_be_symbolic(make_image):
 def test_a_dockerfiles_own_ignore_file_wins(make_image, context, dockerfile):
     (context / "docker").mkdir()
     (context / dockerfile).write_text("FROM a\nCOPY . /srv/\n")
-    (context / f"{dockerfile}.dockerignore").write_bytes(b"\xef\xbb\xbf.env\r\n")
+    (context / f"{dockerfile}.dockerignore").write_bytes(b"\xef\xbb\xbf.env\xc2\xa0 \r\n")
     (context / ".env").write_text("KEY=value")
     image = make_image("", *(["-f", dockerfile] if "/" in dockerfile else []))
     assert ".env" not in image.files("/srv") and "secret/key" in image.files("/srv")

@@ -69,6 +69,7 @@ def test_flags_override_e2b_toml(build, builder, context):
         ("\ndockerfile = 'gone'", "e2b.toml:2: cannot read gone"),
         ("dockerfile = '../Dockerfile'", "e2b.toml:1: ../Dockerfile leads out of the context"),
         ("dockerfile = '/Dockerfile'", "e2b.toml:1: /Dockerfile is absolute"),
+        ("cpu_count\xa0=\xa04\xa0\nmemory_mb = ''", "e2b.toml:2: memory_mb must be a whole number"),
         ("[template]", "e2b.toml:1: tables are not read"),
     ],
 )

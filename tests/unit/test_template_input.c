@@ -26,6 +26,7 @@ static void test_errors_name_line_and_cause(void **state)
 		{ "", "D:1: there is no FROM" },
 		{ "# escape=x\nFROM a", "D:1: the escape character" },
 		{ "\n\nRUN a\nFROM a", "D:3: RUN needs a FROM" },
+		{ "FROM" NO_BREAK_SPACE "a", "D:1: this has a no-break space" },
 		{ "FROM a b", "D:1: write FROM IMAGE" },
 		{ "FROM scratch", "D:1: E2B cannot start from scratch" },
 		{ "ARG V\nFROM a:$V", "D:2: 'a:' is not the name of an image: give its variables" },

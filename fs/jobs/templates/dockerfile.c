@@ -139,6 +139,9 @@ static int read_instructions(struct parser *parser, struct instructions *out)
 		out->count += r != 0;
 		if (r <= 0)
 			return r;
+		if (strstr(instruction->keyword, NO_BREAK_SPACE))
+			return fail(parser->call, -EINVAL,
+				    "this has a no-break space: type a plain one");
 		if (!find_keyword(instruction->keyword))
 			return fail(parser->call, -EINVAL,
 				    "'%.80s' is not an instruction (a line that goes on must end "

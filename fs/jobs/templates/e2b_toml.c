@@ -55,9 +55,9 @@ static int take_entry(struct call *call, const struct key *key, struct toml_entr
 		return fail(call, -EINVAL, "the value of %s needs double quotes around it",
 			    key->name);
 	int r = template_settings_set(call, &out->settings, key->setting, entry->value);
-	if (r < 0 && !key->is_text)
-		return fail(call, r, "%s must be a whole number above 0, not '%.40s'", key->name,
-			    entry->value);
+	if (!key->is_text && (r < 0 || !*entry->value))
+		return fail(call, -EINVAL, "%s must be a whole number above 0, not '%.40s'",
+			    key->name, entry->value);
 	return r;
 }
 

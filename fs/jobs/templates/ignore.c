@@ -13,7 +13,7 @@ int ignore_rules_add(struct call *call, struct ignore_rules *rules, const char *
 {
 	AUTO_FREE char *line = xstrdup(rule);
 	bool keeps = *line == '!';
-	const char *written = trim_blanks(line + keeps);
+	const char *written = trim_spaces(line + keeps);
 	AUTO_FREE char *pattern = path_clean(written);
 	AUTO_FREE char *marked = xasprintf("%c%s", keeps ? '!' : ' ', pattern);
 
@@ -39,7 +39,7 @@ int ignore_rules_parse(struct call *call, const char *name, const char *text,
 	out->name = name;
 	for (unsigned number = 1; rest; number++) {
 		char *line = strsep(&rest, "\n");
-		if (!*(line = trim_blanks(line)) || *line == '#')
+		if (!*(line = trim_spaces(line)) || *line == '#')
 			continue;
 
 		int r = ignore_rules_add(call, out, line);

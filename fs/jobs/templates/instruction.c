@@ -2,7 +2,6 @@
 
 #include <strings.h>
 
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define HEREDOC_LIMIT 100
 
 void instruction_free(struct instruction *instruction)
@@ -45,19 +44,9 @@ static char *take_line(struct instruction_reader *reader)
 	return strsep(&reader->rest, "\n");
 }
 
-/* Text that is pasted from a web page is often indented with no-break spaces. */
-static char *skip_indent(char *line)
+static bool is_blank_or_comment(const char *line)
 {
-	for (;; line += strlen(NO_BREAK_SPACE)) {
-		line += strspn(line, BLANKS);
-		if (!starts_with(line, NO_BREAK_SPACE))
-			return line;
-	}
-}
-
-static bool is_blank_or_comment(char *line)
-{
-	line = skip_indent(line);
+	line = skip_spaces(line);
 	return !*line || *line == '#';
 }
 
@@ -67,13 +56,13 @@ static int read_directive(struct call *call, struct instruction_reader *reader, 
 	char *value = *line == '#' ? line + 1 : NULL;
 	char *key = strsep(&value, "=");
 
-	key = value ? trim_blanks(key) : "";
+	key = value ? trim_spaces(key) : "";
 	if (strcasecmp(key, "escape")) {
 		reader->past_directives = strcasecmp(key, "syntax") && strcasecmp(key, "check");
 		return 0;
 	}
 
-	value = trim_blanks(value);
+	value = trim_spaces(value);
 	if (!streq(value, "\\") && !streq(value, "`"))
 		return fail(call, -EINVAL, "the escape character must be \\ or `, not '%.40s'",
 			    value);
@@ -100,7 +89,7 @@ static int read_logical_line(struct call *call, struct instruction_reader *reade
 	for (char *line; (line = take_line(reader));) {
 		if (text->length == 0) {
 			*first_line = reader->line;
-			line = skip_indent(line);
+			line += skip_spaces(line) - line;
 		}
 
 		if (!is_blank_or_comment(line)) {
@@ -209,7 +198,7 @@ int instruction_read(struct call *call, struct instruction_reader *reader, struc
 	if (r < 0 || line.length == 0)
 		return r;
 
-	const char *text = trim_blanks(line.data);
+	const char *text = trim_spaces(line.data);
 	size_t length = strcspn(text, BLANKS);
 	out->keyword = xstrndup(text, length);
 	out->arguments = xstrdup(read_flags(&out->flags, text + length, reader->escape));

@@ -277,7 +277,7 @@ static void add_remarks(struct plan *plan)
 	for (size_t i = 0; i < plan->config.warnings.count; i++)
 		recipe_remark(&plan->recipe, WARNING, 0, "%s", plan->config.warnings.items[i]);
 	warn_of_unread_config(plan);
-	if (kept_name && !streq(kept_name, name))
+	if (kept_name && *kept_name && !streq(kept_name, name))
 		recipe_remark(&plan->recipe, NOTE, 0,
 			      "%s names the template %.128s, but this is %s", plan->config_name,
 			      kept_name, name);

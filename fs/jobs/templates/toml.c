@@ -36,7 +36,7 @@ static bool take(struct reader *reader, const char *text)
 /* Takes blanks and a comment, and tells whether the line ends there. */
 static bool take_line_end(struct reader *reader)
 {
-	reader->at = skip_blanks(reader->at);
+	reader->at = skip_spaces(reader->at);
 	if (*reader->at == '#')
 		reader->at = strchrnul(reader->at, '\n');
 	return take(reader, "\n") || !*reader->at;
@@ -140,12 +140,12 @@ static int read_key(struct reader *reader, struct buf *key)
 	if (length == 0 && at_quote(reader) && (r = read_string(reader, key)) < 0)
 		return r;
 
-	reader->at = skip_blanks(reader->at);
+	reader->at = skip_spaces(reader->at);
 	if (*reader->at == '.')
 		return fail(reader->call, -EINVAL, "dotted keys are not read: write KEY = VALUE");
 	if (key->length == 0 || !take(reader, "="))
 		return fail(reader->call, -EINVAL, "write KEY = VALUE, or begin a comment with #");
-	reader->at = skip_blanks(reader->at);
+	reader->at = skip_spaces(reader->at);
 	return 0;
 }
 
@@ -187,7 +187,7 @@ static int read_value(struct reader *reader, const char *key, struct buf *value)
 
 	AUTO_FREE char *written = xstrndup(reader->at, strcspn(reader->at, "#\n"));
 	reader->at += strlen(written);
-	trim_blanks(written);
+	trim_spaces(written);
 	if (!*written)
 		return fail(reader->call, -EINVAL, "%.80s has no value", key);
 	if (add_integer(written, value))

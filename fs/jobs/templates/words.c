@@ -27,13 +27,21 @@ bool words_have(const struct words *words, const char *word)
 	return false;
 }
 
-char *trim_blanks(char *text)
+const char *skip_spaces(const char *text)
 {
-	size_t length = strlen(text);
+	while (starts_with(text = skip_blanks(text), NO_BREAK_SPACE))
+		text += strlen(NO_BREAK_SPACE);
+	return text;
+}
 
-	while (length > 0 && strchr(BLANKS, text[length - 1]))
-		text[--length] = '\0';
-	return text + strspn(text, BLANKS);
+char *trim_spaces(char *text)
+{
+	char *start = text + (skip_spaces(text) - text), *end = start;
+
+	for (const char *at = start; *at; at = skip_spaces(at + 1))
+		end = start + (at - start) + 1;
+	*end = '\0';
+	return start;
 }
 
 bool is_utf8(const char *text)

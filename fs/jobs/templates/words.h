@@ -7,6 +7,8 @@
 #include <e2bfs/base/text.h>
 
 #define BLANKS " \t\v\f\r"
+/* Text that is pasted from a web page often has these for blanks. */
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 /* A list that owns its strings. Zero is empty. */
 struct words {
@@ -25,8 +27,10 @@ static inline const char *skip_blanks(const char *text)
 	return text + strspn(text, BLANKS);
 }
 
-/* Cuts blanks off the end, and gives the first character that is not one. */
-char *trim_blanks(char *text);
+/* Blanks and no-break spaces. */
+const char *skip_spaces(const char *text);
+/* Cuts those off the end, and gives the first character that is not one. */
+char *trim_spaces(char *text);
 
 bool is_utf8(const char *text);
 
