@@ -44,7 +44,7 @@ class Image:
         for name in ("bin", "sbin", "lib", "lib64"):
             (root / name).symlink_to(f"usr/{name}")
         (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/bash\napp:x:70:71::/app:/bin/sh\n")
-        (root / "etc/group").write_text("root:x:0:\napp:x:71:\nstaff:x:50:\n")
+        (root / "etc/group").write_text("root:x:0:\napp:x:71:\nstaff:x:50:\nweb:x:33:app\n")
 
         for step in builder.builds[-1].started["steps"]:
             getattr(self, "_" + step["type"].lower())(step, *step["args"])

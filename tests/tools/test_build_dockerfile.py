@@ -111,6 +111,12 @@ def test_users_get_the_ids_that_docker_gives(make_image, user, ids):
     assert make_image(dockerfile, base_env={"IMAGE_UID": "70"}).ids() == ids
 
 
+@pytest.mark.parametrize("user, members", [("70", "app,as-70"), ("70:50", "app")])
+def test_a_user_keeps_its_other_groups_unless_one_is_named(make_image, user, members):
+    image = make_image(f"FROM a\nUSER {user}\n")
+    assert image.bash("getent group web") == f"web:x:33:{members}\n"
+
+
 STAGES = """
     ARG BASE=runtime
     FROM debian:12 AS Runtime

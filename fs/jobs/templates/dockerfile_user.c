@@ -21,16 +21,19 @@ static const char stand_in_script[] =
 	"  { echo \"there is no user $user\" >&2; exit 1; } ;;\n"
 	"*) entry=$(getent passwd \"$user\") || entry=::$user:0::/ ;;\n"
 	"esac\n"
-	"IFS=: read -r _ _ uid gid _ home _ <<<\"$entry\"\n"
+	"IFS=: read -r known _ uid gid _ home _ <<<\"$entry\"\n"
+	"others=\n"
 	"case $group in\n"
 	"*[!0-9]*) entry=$(getent group \"$group\") ||\n"
 	"  { echo \"there is no group $group\" >&2; exit 1; }\n"
 	"  IFS=: read -r _ _ gid _ <<<\"$entry\" ;;\n"
 	"?*) gid=$group ;;\n"
+	"*) [[ -z $known ]] || others=$(id -G \"$known\" | cut -s -d' ' -f2- | tr ' ' ,) ;;\n"
 	"esac\n"
 	"getent group \"$name\" >/dev/null || groupadd -o -g \"$gid\" \"$name\"\n"
 	"getent passwd \"$name\" >/dev/null ||\n"
-	"  useradd -o -l -M -u \"$uid\" -g \"$gid\" -d \"$home\" -s /bin/bash \"$name\"";
+	"  useradd -o -l -M -u \"$uid\" -g \"$gid\" -G \"$others\" \\\n"
+	"    -d \"$home\" -s /bin/bash \"$name\"";
 
 /* The account that USER or USER:GROUP comes to, or NULL. The caller owns it. */
 static char *plain_account(const char *wanted)
