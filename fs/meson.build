@@ -10,6 +10,7 @@ subdir('channel')
 subdir('files')
 subdir('item')
 subdir('jobs')
+subdir('ports')
 subdir('tree')
 subdir('account')
 

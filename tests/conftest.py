@@ -25,6 +25,7 @@ from harness import Mount, Sandbox, Server, mounts, servers, support  # noqa: E4
 from harness.account import hosted  # noqa: E402, F401
 from harness.builds import build_cloud, builder, minio_builder  # noqa: E402, F401
 from harness.cloud import cloud, clouds  # noqa: E402, F401
+from harness.ports import ports  # noqa: E402, F401
 from harness.rig import rig  # noqa: E402, F401
 from harness.link import link, links  # noqa: E402, F401
 

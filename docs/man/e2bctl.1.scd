@@ -47,6 +47,13 @@ that are text are printed; others stay in the job, and their paths are printed.
 *-d*, *--detach* _NAME_
 	Start the cell as the job _code/NAME_, and leave it running.
 
+## forward [LOCAL:]PORT...
+
+Listens at 127.0.0.1 on each _LOCAL_ port, and joins every connection to that _PORT_
+on the sandbox's loopback, until Ctrl-C or the end of the mount. _LOCAL_ is _PORT_
+unless it is given, and 0 picks a free one. Connections survive a cut of the link.
+Nothing is made public, but every user of this machine can connect.
+
 ## batch COMMAND...
 
 Runs a local command, such as *rsync*(1), with *writeback* for it and its
@@ -149,6 +156,7 @@ could not run.
 e2bctl batch rsync -a project/ mnt/home/project/
 cd mnt/home/project && e2bctl run make test
 e2bctl run --detach train python train.py
+e2bctl forward 3000 15432:5432
 e2bctl status --watch
 ```
 

@@ -154,6 +154,10 @@ _code/NAME/_
 	_language_ and _context_. Its logs are _stdout_ and _stderr_, and
 	_results/_ has what it displayed.
 
+_ports/N_
+	Not listed. Each open is a TCP connection to that port on the sandbox's
+	loopback, and *ftruncate*(2) ends its sending side. See also *e2bctl forward*.
+
 _templates/NAME/_
 	A job that builds _context_, a directory or a link to a local one, when
 	_build_ is written. It gives _log_, _template_id_ and _build_id_.

@@ -1,7 +1,10 @@
 #include "dispatch.h"
 
+#include "ports/ports.h"
+
 struct dispatch {
 	const struct premises *premises;
+	struct guest_ports *ports;
 };
 
 struct dispatch *dispatch_new(const struct premises *premises)
@@ -9,17 +12,25 @@ struct dispatch *dispatch_new(const struct premises *premises)
 	struct dispatch *dispatch = NEW(struct dispatch);
 
 	dispatch->premises = premises;
+	dispatch->ports = guest_ports_new();
 	return dispatch;
 }
 
 void dispatch_free(struct dispatch *dispatch)
 {
+	guest_ports_free(dispatch->ports);
 	free(dispatch);
 }
 
 int dispatch_serve(struct dispatch *dispatch, enum request_kind kind, struct errand *errand)
 {
 	switch (kind) {
+	case REQUEST_PORTS_BEGIN:
+		return serve_ports_begin(dispatch->ports, errand);
+	case REQUEST_PORTS_SEND:
+		return serve_ports_send(dispatch->ports, errand);
+	case REQUEST_PORTS_FOLLOW:
+		return serve_ports_follow(dispatch->ports, errand);
 	default:
 		return -EPROTO;
 	}
@@ -27,7 +38,7 @@ int dispatch_serve(struct dispatch *dispatch, enum request_kind kind, struct err
 
 bool dispatch_tick(struct dispatch *dispatch, double silence)
 {
-	return false;
+	return guest_ports_tick(dispatch->ports);
 }
 
 void dispatch_goodbye(struct dispatch *dispatch)

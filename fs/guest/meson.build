@@ -5,6 +5,8 @@ guest_sources = files(
   'errand.c',
   'inbox.c',
   'outbox.c',
+  'ports/ports.c',
+  'ports/sockets.c',
   'premises.c',
   'roll.c',
   'server.c',

@@ -8,6 +8,7 @@
 
 #include "inodes.h"
 #include "reads.h"
+#include "streams.h"
 
 /* For how many seconds of silence the close of an exiting process waits. It is less if the process
  * has been killed while it waited already. */
@@ -62,6 +63,8 @@ static void release_file(struct kernel *kernel, struct call *call, struct open_f
 	list_remove(&file->link);
 	pthread_mutex_unlock(&kernel->lock);
 
+	if (file->handle->ops->poll)
+		pollers_forget(kernel->pollers, file->handle);
 	call->deferred = file->deferred;
 	file->handle->ops->release(call, file->handle);
 	if (call->why[0])
@@ -99,7 +102,11 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 	}
 
 	struct open_file *file = register_file(&request, handle, info);
-	if (fuse_reply_open(req, info) < 0)
+	if (handle->ops->poll)
+		r = reply_stream_open(req, info);
+	else
+		r = fuse_reply_open(req, info);
+	if (r < 0)
 		release_orphan(request.kernel, file, false);
 }
 
@@ -137,6 +144,7 @@ static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 	request_init(&read.request, req);
 	read.request.watch = WATCH_PROCESS;
 	read.object = inodes_item(read.request.kernel->inodes, id).object;
+	read.nonblocking = read.handle->ops->poll && (info->flags & O_NONBLOCK);
 	serve_read(&read);
 }
 
@@ -163,6 +171,12 @@ static void op_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t si
 	/* The pages of a mapping come through any handle that can write. */
 	bool append = !info->writepage && (info->flags & O_APPEND);
 
+	if (file->handle->ops->send) {
+		reply_written(&request, file,
+			      file->handle->ops->send(&request.call, file->handle, bytes, size,
+						      !(info->flags & O_NONBLOCK)));
+		return;
+	}
 	if (info->writepage)
 		request.call.deferred = file->deferred;
 	int r = ASK(file->handle->ops, write, -EPERM, &request.call, file->handle, bytes, size,
@@ -182,6 +196,14 @@ static void op_copy_file_range(fuse_req_t req, fuse_ino_t from_id, off_t from_of
 		r = to->ops->copy(&request.call, from, from_offset, to, to_offset,
 				  MIN(length, LONGEST_COPY));
 	reply_written(&request, file_of(to_info), r);
+}
+
+static void op_poll(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
+		    struct fuse_pollhandle *waiter)
+{
+	const struct kernel *kernel = fuse_req_userdata(req);
+
+	serve_poll(req, handle_of(info), inodes_item(kernel->inodes, id).object, waiter);
 }
 
 static void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t length,
@@ -255,6 +277,7 @@ void add_file_operations(struct fuse_lowlevel_ops *ops)
 	ops->read = op_read;
 	ops->write = op_write;
 	ops->copy_file_range = op_copy_file_range;
+	ops->poll = op_poll;
 	ops->fallocate = op_fallocate;
 	ops->fsync = op_fsync;
 	ops->flush = op_flush;

@@ -12,6 +12,7 @@ struct kernel {
 	struct fuse_session *session;
 	struct inodes *inodes;
 	struct parking *parking;
+	struct pollers *pollers;
 	atomic_bool parallel_lookups_unsaid; /* See handshake.c. */
 
 	pthread_mutex_t lock; /* Guards the two lists. */

@@ -8,4 +8,5 @@ kernel_sources = files(
   'request.c',
   'session.c',
   'signals.c',
+  'streams.c',
 )

@@ -108,7 +108,7 @@ void serve_read(struct read *read)
 		uint64_t wakes = lane_of(parking, read->object)->wakes;
 		r = ASK(read->handle->ops, read, -EPERM, &request->call, read->handle, buffer,
 			read->size, read->offset);
-		if (r != -EWOULDBLOCK || !read->handle->direct)
+		if (r != -EWOULDBLOCK || !read->handle->direct || read->nonblocking)
 			break;
 		r = park(parking, read, wakes);
 		if (r == 0)

@@ -11,6 +11,7 @@ struct read {
 	const void *object; /* Whose wake it waits for. */
 	size_t size;
 	off_t offset;
+	bool nonblocking;
 };
 
 /* Replies, or parks a copy. */

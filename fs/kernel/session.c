@@ -14,6 +14,7 @@
 #include "inodes.h"
 #include "reads.h"
 #include "signals.h"
+#include "streams.h"
 
 /* Calls that wait through an outage each hold a thread, and status.json must still get one. */
 #define MOST_THREADS 8192
@@ -86,6 +87,7 @@ int kernel_check(struct call *call, const char *path, char **mountpoint)
 static void wake(void *context, const void *object)
 {
 	parking_wake(((struct kernel *)context)->parking, object);
+	pollers_wake(((struct kernel *)context)->pollers, object);
 }
 
 static void expire(void *context, const struct item *item)
@@ -105,6 +107,7 @@ struct kernel *kernel_new(struct mount *mount)
 	kernel->mount = mount;
 	kernel->inodes = inodes_new();
 	kernel->parking = parking_new();
+	kernel->pollers = pollers_new();
 	pthread_mutex_init(&kernel->lock, NULL);
 	list_init(&kernel->open_files);
 	list_init(&kernel->open_directories);
@@ -120,6 +123,7 @@ void kernel_free(struct kernel *kernel)
 		return;
 
 	parking_free(kernel->parking);
+	pollers_free(kernel->pollers);
 	inodes_free(kernel->inodes);
 	free(kernel);
 }

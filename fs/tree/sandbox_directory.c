@@ -4,6 +4,7 @@
 #include <e2bfs/base/thread.h>
 #include <e2bfs/files/files.h>
 #include <e2bfs/item/synthetic.h>
+#include <e2bfs/ports/ports.h>
 #include <e2bfs/tree/files_tree.h>
 #include <e2bfs/tree/roster.h>
 
@@ -11,6 +12,7 @@ enum name {
 	FILES,
 	COMMANDS,
 	CODE,
+	PORTS,
 	/* These two need no connection. */
 	HOME,
 	STATE,
@@ -33,6 +35,7 @@ struct sandbox_directory {
 	struct roster_entry entry;
 	struct files_tree *files;
 	struct job_directory *commands, *cells;
+	struct ports *ports;
 };
 
 static void describe_jobs(struct sandbox_directory *directory, struct job_directory *of,
@@ -68,6 +71,7 @@ static int attempt_connection(struct call *call, struct sandbox_directory *direc
 	directory->files = files_tree_new(mount, sandbox, files_place);
 	directory->commands = commands_new(mount, sandbox);
 	directory->cells = cells_new(mount, sandbox, &interpreter);
+	directory->ports = ports_new(mount, sandbox);
 	directory->entry = (struct roster_entry){
 		.sandbox = sandbox,
 		.place = directory->place,
@@ -110,7 +114,7 @@ bool sandbox_directory_in_use(struct sandbox_directory *directory)
 	struct files_stats stats = files_stats(directory->entry.sandbox->files);
 	return stats.in_use || stats.pending_changes || stats.transfers ||
 	       stats.unreported_failures || job_directory_in_use(directory->commands) ||
-	       job_directory_in_use(directory->cells);
+	       job_directory_in_use(directory->cells) || ports_in_use(directory->ports);
 }
 
 static void hold(struct item item)
@@ -199,6 +203,7 @@ static void get_names(struct sandbox_directory *directory, struct fixed_name *na
 	names[FILES] = (struct fixed_name){ "files", S_IFDIR, self };
 	names[COMMANDS] = (struct fixed_name){ "commands", S_IFDIR, self };
 	names[CODE] = (struct fixed_name){ "code", S_IFDIR, self };
+	names[PORTS] = (struct fixed_name){ "ports", S_IFDIR, self };
 	names[HOME] = (struct fixed_name){ "home", S_IFLNK, home };
 	names[STATE] =
 		(struct fixed_name){ "state", S_IFREG, synthetic_file_item(&directory->state) };
@@ -206,6 +211,7 @@ static void get_names(struct sandbox_directory *directory, struct fixed_name *na
 		names[FILES].item = files_tree_root(directory->files);
 		names[COMMANDS].item = job_directory_root(directory->commands);
 		names[CODE].item = job_directory_root(directory->cells);
+		names[PORTS].item = ports_root(directory->ports);
 	}
 }
 
@@ -302,6 +308,7 @@ void sandbox_directory_free(struct sandbox_directory *directory)
 
 	if (directory->connected) {
 		roster_remove(directory->mount->roster, &directory->entry);
+		ports_free(directory->ports);
 		job_directory_free(directory->cells);
 		job_directory_free(directory->commands);
 		files_tree_free(directory->files);

@@ -1,9 +1,11 @@
 wire_sources = files(
   'changes.c',
+  'circuit.c',
   'codec.c',
   'files.c',
   'looks.c',
   'mail.c',
+  'ports.c',
   'reads.c',
 )
 

@@ -47,12 +47,12 @@ _e2bctl() {
 	elif [[ $word == -* ]]; then
 		mapfile -t COMPREPLY < <(compgen -W "$(_e2bctl_flags "$command")" -- "$word")
 	elif [[ -z $command ]]; then
-		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code run status templates unmount' -- "$word")
+		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code forward run status templates unmount' -- "$word")
 	elif [[ $command == @(batch|run) && $previous == "$command" ]]; then
 		mapfile -t COMPREPLY < <(compgen -c -- "$word")
 	elif [[ $command == templates && $previous == templates ]]; then
 		mapfile -t COMPREPLY < <(compgen -W delete -- "$word")
-	elif [[ $command != @(status|templates|unmount) ]]; then
+	elif [[ $command != @(forward|status|templates|unmount) ]]; then
 		compopt -o default 2>/dev/null
 	fi
 	return 0

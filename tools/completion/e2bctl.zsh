@@ -5,6 +5,7 @@ local -A opt_args
 local -a subcommands=(
 	'run:run a command in the sandbox'
 	'code:run a code cell in the sandbox'
+	'forward:reach ports of the sandbox at 127.0.0.1'
 	'batch:run a local command with writeback, then sync'
 	'build:build a template from a Dockerfile and its context'
 	'templates:list templates, or delete some'
@@ -31,6 +32,9 @@ code)
 		'--context=[an interpreter context]:name:' \
 		'--detach=[leave it running as a job]:name:' \
 		':file:_files'
+	;;
+forward)
+	_message 'PORT or LOCAL:PORT'
 	;;
 batch)
 	_arguments '*::command:_normal'

@@ -17,6 +17,7 @@ command_function command_batch;
 command_function command_build;
 command_function command_cancel;
 command_function command_code;
+command_function command_forward;
 command_function command_run;
 command_function command_status;
 command_function command_templates;
@@ -31,6 +32,9 @@ int usage_error(void);
 /* The mount at `chosen`; with NULL that of the working directory, else the user's only one. The
  * caller owns *mountpoint. */
 int find_mount(struct call *call, const char *chosen, char **mountpoint);
+
+/* The mount itself, or in an account's the sandbox that we are in. The caller owns it. */
+char *sandbox_around(const char *mountpoint);
 
 /* These take a path from the mount's root. Opening gives a descriptor that closes on exec. */
 int open_in_mount(struct call *call, const char *mountpoint, const char *path, int flags);

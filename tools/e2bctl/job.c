@@ -24,16 +24,6 @@ void local_job_free(struct local_job *job)
 	free(job->working_directory);
 }
 
-/* The mount itself, or in an account's the sandbox that we are in. */
-static char *sandbox_around(const char *mountpoint, const char *here)
-{
-	AUTO_FREE char *fleet = xasprintf("%s/sandboxes/", mountpoint);
-
-	if (!starts_with(here, fleet))
-		return xstrdup(mountpoint);
-	return xstrndup(here, strchrnul(here + strlen(fleet), '/') - here);
-}
-
 /* Before any of its inputs is overwritten. */
 static int refuse_if_running(struct call *call, const struct local_job *job)
 {
@@ -50,7 +40,7 @@ int local_job_make(struct call *call, const char *mountpoint, const char *kind, 
 		   struct local_job *job)
 {
 	AUTO_FREE char *here = getcwd(NULL, 0) ?: xstrdup("/");
-	AUTO_FREE char *sandbox = sandbox_around(mountpoint, here);
+	AUTO_FREE char *sandbox = sandbox_around(mountpoint);
 	AUTO_FREE char *files = xasprintf("%s/files", sandbox);
 	AUTO_FREE char *made_up = xasprintf("e2bctl-%012" PRIx64, random_u64() >> 16);
 

@@ -15,6 +15,8 @@ static const struct command {
 	{ "run", "[--detach NAME] COMMAND...", "run a command in the sandbox", command_run },
 	{ "code", "[--language NAME] [--context NAME] [--detach NAME] [FILE]",
 	  "run a cell in the sandbox's code interpreter", command_code },
+	{ "forward", "[LOCAL:]PORT...", "reach ports of the sandbox at 127.0.0.1",
+	  command_forward },
 	{ "batch", "COMMAND...", "run a local command with writeback, then sync", command_batch },
 	{ "build", "[OPTION...] NAME DIR", "build a template from a Dockerfile and its context",
 	  command_build, .needs_no_mount = true, .options = build_options },

@@ -71,6 +71,16 @@ int find_mount(struct call *call, const char *chosen, char **mountpoint)
 	return 0;
 }
 
+char *sandbox_around(const char *mountpoint)
+{
+	AUTO_FREE char *here = getcwd(NULL, 0);
+	AUTO_FREE char *fleet = xasprintf("%s/sandboxes/", mountpoint);
+
+	if (!here || !starts_with(here, fleet))
+		return xstrdup(mountpoint);
+	return xstrndup(here, strchrnul(here + strlen(fleet), '/') - here);
+}
+
 int open_in_mount(struct call *call, const char *mountpoint, const char *path, int flags)
 {
 	AUTO_FREE char *whole = xasprintf("%s/%s", mountpoint, path);

@@ -66,6 +66,12 @@ struct handle_ops {
 	/* All or nothing. `append` tells whether the descriptor has O_APPEND at this moment. */
 	int (*write)(struct call *call, struct handle *handle, const char *bytes, size_t size,
 		     off_t offset, bool append);
+	/* With these two in the place of write(), a direct handle is a stream, like a socket: it
+	 * has no position, and obeys O_NONBLOCK. send() returns a count, or -EWOULDBLOCK if it may
+	 * not wait. poll() gives poll(2)'s events, and is asked again after mount_wake(). */
+	ssize_t (*send)(struct call *call, struct handle *handle, const char *bytes, size_t size,
+			bool wait);
+	unsigned (*poll)(struct handle *handle);
 	/* Every close(2), of any copy of the descriptor. NULL is success, as for sync. */
 	int (*flush)(struct call *call, struct handle *handle);
 	int (*sync)(struct call *call, struct handle *handle);

@@ -1,7 +1,6 @@
-/* The directory of one sandbox: files/, home, commands/, code/ and state. It is the mount's root,
- * or sandboxes/ID/. It lists, and `state` works, without a connection: that is made when one of the
- * other names is first used.
- * Threads: call from any thread. */
+/* The directory of one sandbox: files/, home, commands/, code/, ports/ and state. It is the mount's
+ * root, or sandboxes/ID/. It lists, and `state` works, without a connection: that is made when one
+ * of the other names is first used. Threads: call from any thread. */
 #pragma once
 
 #include <e2bfs/jobs/jobs.h>
@@ -45,7 +44,7 @@ int sandbox_directory_connect(struct call *call, struct sandbox_directory *direc
 /* Borrowed, and NULL until it is connected. Never waits. */
 struct sandbox *sandbox_directory_sandbox(struct sandbox_directory *directory);
 
-/* Whether a job runs, a change waits, or somebody holds an item of files/, commands/ or code/. */
+/* Whether a job runs, a change waits, or somebody holds an item below a subdirectory. */
 bool sandbox_directory_in_use(struct sandbox_directory *directory);
 
 /* A sandbox's configuration as far as the mount's options give it: all but the URL, token and ID.

@@ -1,0 +1,5 @@
+layer_sources += files(
+  'connections.c',
+  'ports.c',
+  'trunk.c',
+)
