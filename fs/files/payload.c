@@ -49,12 +49,18 @@ void payload_overlay(const struct payload *payload, char *buffer, size_t size, o
 struct cursor {
 	const struct block *block;
 	size_t skip;
+	const struct block *first;
+	size_t start;
 };
 
 static ssize_t read_blocks(void *context, char *buffer, size_t size, uint64_t offset)
 {
 	struct cursor *cursor = context;
 
+	if (offset == 0) {
+		cursor->block = cursor->first;
+		cursor->skip = cursor->start;
+	}
 	for (size_t done = 0; done < size;) {
 		while (cursor->skip >= cursor->block->length) {
 			cursor->skip -= cursor->block->length;
@@ -107,7 +113,7 @@ int payload_upload_piece(struct retry *retry, struct files *files, const struct 
 			 size_t start, size_t length, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", files->parts_directory, name);
-	struct cursor cursor = { payload->first, start };
+	struct cursor cursor = { .first = payload->first, .start = start };
 	double began = monotonic_now();
 
 	retry->may_have_run = false;

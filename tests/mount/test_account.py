@@ -59,7 +59,7 @@ def test_an_id_resumes_its_sandbox(generation, clouds, mount, guest):
 @pytest.mark.parametrize("generation", ["current", "older", "dormice"])
 def test_new_prints_the_id_of_a_sandbox_that_pauses_at_its_end(generation, clouds, e2bfs):
     cloud = clouds(generation)
-    cloud.templates["mine:v1"] = "0.5.7"
+    cloud.templates["mine:v1"] = "0.4.0"
     done = e2bfs("new:mine:v1", cloud=cloud)
     (box,) = cloud.sandboxes.values()
     assert (done.returncode, done.stdout) == (0, box.id + "\n"), done
@@ -137,10 +137,10 @@ def test_a_server_that_does_not_answer_gets_a_fix(cloud, refusal):
 
 
 def test_an_old_envd_is_named_and_costs_nothing(cloud, refusal):
-    box = cloud.add(envd_version="0.4.2", state="paused")
-    assert re.search(r"envd 0\.4\.2.*needs 0\.5\.7", refusal(box.id))
-    cloud.templates["old"] = "0.5.6"
-    assert "0.5.7" in refusal("new:old")
+    box = cloud.add(envd_version="0.3.2", state="paused")
+    assert re.search(r"envd 0\.3\.2.*needs 0\.4\.0", refusal(box.id))
+    cloud.templates["old"] = "0.3.9"
+    assert "0.4.0" in refusal("new:old")
     assert [box.state for box in cloud.sandboxes.values()] == ["paused", "gone"]
 
 

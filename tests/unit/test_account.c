@@ -165,8 +165,8 @@ static void dates_may_have_fractions_and_offsets(void **state)
 
 static void versions_compare_by_number(void **state)
 {
-	static char *const old[] = { "0.5.6", "0.4.12", "0.1.0", "v0.2.0" };
-	static char *const recent[] = { "0.5.7", "0.5.10", "0.10.0", "1.0.0", "nightly", NULL };
+	static char *const old[] = { "0.3.9", "0.3.12", "0.1.0", "v0.2.0" };
+	static char *const recent[] = { "0.4.0", "0.5.10", "0.10.0", "1.0.0", "nightly", NULL };
 	struct sandbox_info info = { .id = "i1" };
 	struct call call = { 0 };
 

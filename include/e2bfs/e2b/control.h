@@ -12,7 +12,7 @@
 #define LONGEST_SURE_EXTENSION 3600U
 /* The metadata that marks a sandbox as one that control_create() made. */
 #define CREATION_KEY "e2bfs-creation"
-#define OLDEST_ENVD "0.5.7"
+#define OLDEST_ENVD "0.4.0"
 
 enum sandbox_state {
 	SANDBOX_RUNNING,
