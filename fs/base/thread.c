@@ -126,12 +126,13 @@ struct workers *workers_new(void)
 	return workers;
 }
 
-void workers_keep(struct workers *workers, unsigned count)
+unsigned workers_keep(struct workers *workers, unsigned count)
 {
 	LOCKED(&workers->lock);
 	workers->kept = count;
 	for (unsigned i = workers->threads; i < count; i++)
 		start_thread(workers);
+	return workers->threads;
 }
 
 void workers_free(struct workers *workers)

@@ -19,8 +19,7 @@ void answer_free(struct answer *answer)
 	*answer = (struct answer){ 0 };
 }
 
-/* The first attempt goes up while the stream starts. After a failure, and for a subscription, whose
- * first news would go to nobody, the stream comes first. */
+/* The first attempt goes up while the stream starts. After a failure, the stream comes first. */
 static int attempt(struct retry *retry, struct channel *channel, const struct question *question,
 		   struct answer *answer)
 {
@@ -30,7 +29,7 @@ static int attempt(struct retry *retry, struct channel *channel, const struct qu
 
 	answer_free(answer);
 	int r = link_check(retry->call, channel->link);
-	if (r == 0 && (retry->failures || question->news))
+	if (r == 0 && retry->failures)
 		r = switchboard_connect(retry, route->board);
 	if (r < 0)
 		return r;

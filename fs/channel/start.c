@@ -1,9 +1,11 @@
 #include "start.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <sysexits.h>
 
+#include <e2bfs/base/list.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/channel/channel.h>
@@ -16,6 +18,8 @@
 #define KEPT_COMPLAINT 2048UL
 #define KEEPALIVE_SECONDS 2
 #define MOST_ROUNDS 12
+/* From the script's first word to the first frame. A damaged program may never end. */
+#define LONGEST_START 12.0
 
 extern const char start_script[], start_script_end[];
 extern const char guest_x86_64[], guest_x86_64_end[], guest_aarch64[], guest_aarch64_end[];
@@ -37,9 +41,13 @@ struct plan {
 
 /* One run of it. */
 struct round {
-	struct call *call;
+	struct call call;
+	struct call *asker;
 	const struct start *start;
+	uint32_t pid;
+	double deadline; /* Or 0. */
 	struct buf preamble, complaint;
+	size_t printed;
 	bool streaming;
 	int exit_code;
 };
@@ -63,6 +71,8 @@ static char *compose_script(const struct start *start, const struct plan *plan)
 	pthread_once(&once, hash_programs);
 	for (size_t i = 0; i < COUNT_OF(programs); i++)
 		buf_printf(&script, "%s=%016" PRIx64 " ", programs[i].machine, programs[i].hash);
+	buf_printf(&script, "stream=%" PRIu64 " oldest=%" PRIu64 " ", start->stream,
+		   start->oldest_awaited);
 	buf_printf(&script, "mount=%s first=%" PRIu64 " damaged=%d pieces=(%s)\n", start->mount_id,
 		   plan->first, plan->damaged, buf_text(&plan->pieces));
 	buf_add(&script, start_script, start_script_end - start_script);
@@ -99,6 +109,11 @@ static int on_output(void *context, enum process_output which, const char *bytes
 	struct round *round = context;
 	const struct start *start = round->start;
 
+	if (which == PROCESS_STDERR || !round->streaming)
+		round->printed += length;
+	if (round->printed > LONGEST_PREAMBLE)
+		return fail(&round->call, -EPROTO, "the sandbox's shell does not stop printing");
+
 	if (which == PROCESS_STDERR) {
 		buf_add(&round->complaint, bytes, length);
 		if (round->complaint.length > KEPT_COMPLAINT)
@@ -107,22 +122,54 @@ static int on_output(void *context, enum process_output which, const char *bytes
 	}
 	if (round->streaming)
 		return start->receive(start->context, bytes, length);
-	if (round->preamble.length > LONGEST_PREAMBLE)
-		return fail(round->call, -EPROTO, "the sandbox's shell does not stop printing");
 
 	buf_add(&round->preamble, bytes, length);
 	struct fields words = words_of(round);
+	if (!round->deadline && words.at < words.end)
+		round->deadline = monotonic_now() + LONGEST_START;
 	round->streaming = skip_past(&words, WORD_FRAMES);
-	return round->streaming ? start->receive(start->context, words.at, words.end - words.at)
-				: 0;
+	if (!round->streaming)
+		return 0;
+	return start->receive(start->context, words.at, words.end - words.at);
+}
+
+static int on_started(void *context, uint32_t pid)
+{
+	((struct round *)context)->pid = pid;
+	return 0;
+}
+
+static bool is_stuck(const struct round *round)
+{
+	return !round->streaming && round->deadline && monotonic_now() > round->deadline;
+}
+
+static bool is_given_up(struct call *call)
+{
+	const struct round *round = CONTAINER_OF(call, struct round, call);
+
+	return call_check(round->asker) < 0 || is_stuck(round);
+}
+
+/* Goes on as if it had ended by itself. */
+static int end_stuck_round(struct round *round)
+{
+	struct envd *envd = round->start->envd;
+	struct retry retry = retry_begin(round->asker, envd->link);
+
+	buf_printf(&round->complaint, "\nit has not answered in %.0f s", LONGEST_START);
+	round->exit_code = 128 + SIGKILL;
+	int r = process_signal(&retry, envd, round->pid, true);
+	return r == -ENOENT ? 0 : r;
 }
 
 static int run_round(struct round *round, const struct plan *plan)
 {
 	struct envd *envd = round->start->envd;
-	struct retry retry = retry_begin(round->call, envd->link);
+	struct retry retry = retry_begin(&round->call, envd->link);
 	AUTO_FREE char *script = compose_script(round->start, plan);
 	struct process_stream stream = {
+		.started = on_started,
 		.output = on_output,
 		.context = round,
 		.keepalive = KEEPALIVE_SECONDS,
@@ -131,7 +178,11 @@ static int run_round(struct round *round, const struct plan *plan)
 	envd->scripts_run++;
 	int r = process_start(&retry, envd, script, &stream);
 	round->exit_code = stream.exit_code;
-	return r;
+	if (r == -EINTR && is_stuck(round))
+		return end_stuck_round(round);
+	if (r == -EINTR)
+		return call_check(round->asker);
+	return r < 0 && round->call.why[0] ? fail(round->asker, r, "%s", round->call.why) : r;
 }
 
 static int upload_program(struct call *call, const struct start *start,
@@ -177,7 +228,7 @@ static const char *last_complaint(struct round *round)
 
 static int cannot_start(struct round *round, bool for_now)
 {
-	return fail(round->call, for_now ? -EAGAIN : -ENOEXEC,
+	return fail(round->asker, for_now ? -EAGAIN : -ENOEXEC,
 		    "e2bfs-guest cannot start in the sandbox (exit code %d): %.300s",
 		    round->exit_code, last_complaint(round));
 }
@@ -193,7 +244,7 @@ static const struct program *program_for(const char *machine)
 /* The script has ended with no stream. Returns 0 if the plan for another round is made. */
 static int plan_next(struct round *round, struct plan *plan, bool *replaced)
 {
-	struct call *call = round->call;
+	struct call *call = round->asker;
 	struct fields words = words_of(round);
 	const char *machine = fields_next(&words);
 
@@ -214,8 +265,7 @@ static int plan_next(struct round *round, struct plan *plan, bool *replaced)
 	if (plan->damaged && *replaced)
 		return fail(call, -ENOEXEC,
 			    "e2bfs-guest is damaged in the sandbox as soon as it is uploaded, or "
-			    "cannot "
-			    "run there (exit code %d): %.200s",
+			    "cannot run there (exit code %d): %.200s",
 			    round->exit_code, last_complaint(round));
 	if (plan->damaged) {
 		*replaced = true;
@@ -227,7 +277,7 @@ static int plan_next(struct round *round, struct plan *plan, bool *replaced)
 		return fail(
 			call, -ENOEXEC,
 			"the sandbox has no place for e2bfs-guest: one of /var/tmp, /tmp, /dev/shm "
-			"and ~/.cache must have 1 MiB free and allow execution");
+			"and ~/.cache must have 2 MiB free and allow execution");
 	const char *number = skip_past(&words, "place") ? fields_next(&words) : NULL;
 	const char *place = fields_next(&words);
 	if (!number || !place || !parse_u64(number, &plan->first) || plan->first > MOST_ROUNDS)
@@ -248,7 +298,11 @@ int start_guest(struct call *call, const struct start *start)
 	int r = 0;
 
 	for (unsigned rounds = 0; r == 0; rounds++) {
-		struct round round = { .call = call, .start = start };
+		struct round round = {
+			.call = { .abandoned = is_given_up, .patience = call->patience },
+			.asker = call,
+			.start = start,
+		};
 
 		r = run_round(&round, &plan);
 		if (r == -EINVAL && start->has_worked && !round.preamble.length)

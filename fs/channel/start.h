@@ -9,6 +9,7 @@ struct start {
 	struct envd *envd;
 	struct pace *pace;
 	const char *mount_id;
+	uint64_t stream, oldest_awaited; /* See struct attachment. */
 	bool has_worked; /* So a sandbox that cannot start it now may be able to later. */
 
 	/* Gets the frames, in any pieces. A negative errno ends the stream. */

@@ -2,6 +2,7 @@
 # Starts e2bfs-guest, or says where it should be uploaded. start.c reads the words that this prints,
 # and sets these first:
 #   mount      the mount's ID
+#   stream, oldest   the stream's number, and the oldest request that is still awaited
 #   x86_64, aarch64   the hash of each program
 #   first      the number of the first place to offer
 #   pieces     the names of the uploads that make up the program, in that place
@@ -28,7 +29,7 @@ for place in "${places[@]}"; do
 	[[ -O $place && ! -L $place && -x $place/$program ]] || continue
 	((!damaged)) || { rm -f "$place/$program"; continue; }
 	printf 'starting\0'
-	exec -a e2bfs-guest "$place/$program" attach "$mount" "$hash"
+	exec -a e2bfs-guest "$place/$program" attach "$mount" "$hash" "$stream" "$oldest"
 done
 for (( ; first < ${#places[@]}; first++)); do
 	place=${places[first]}

@@ -231,6 +231,13 @@ static bool is_unwanted(struct call *call)
 	       (!board->demand && monotonic_now() - board->last_demand > LINGER);
 }
 
+static uint64_t oldest_awaited(const struct switchboard *board)
+{
+	const struct line *oldest = LIST_FRONT(&board->lines, struct line, link);
+
+	return oldest ? oldest->id : board->last_id + 1;
+}
+
 static void run_stream(void *context)
 {
 	struct switchboard *board = context;
@@ -240,6 +247,8 @@ static void run_stream(void *context)
 		.envd = board->envd,
 		.pace = &board->channel->upload_pace,
 		.mount_id = board->channel->mount_id,
+		.stream = board->streams_ended + 1,
+		.oldest_awaited = oldest_awaited(board),
 		.has_worked = board->incarnation != 0,
 		.receive = receive,
 		.context = board,
@@ -264,7 +273,8 @@ static void run_stream(void *context)
 	board->ending = r;
 	snprintf(board->why, sizeof(board->why), "%s", board->call.why);
 	LIST_EACH(line, &board->lines, struct line, link) {
-		if (r != -EAGAIN || line->question->news || line->answer->body.length)
+		if (r != -EAGAIN || line->question->news || line->answer->body.length ||
+		    line->piping)
 			end_line(line, r, board->why);
 		pthread_cond_signal(&line->changed);
 	}
@@ -332,6 +342,7 @@ void line_open(struct call *call, struct switchboard *board, struct line *line, 
 
 	LOCKED(&board->lock);
 	line->id = ++board->last_id;
+	line->stream = board->streams_ended + 1;
 	line->incarnation = board->state == STREAM_OPEN ? board->incarnation : 0;
 	LIST_EACH(other, &board->lines, struct line, link)
 		wire_number(WIRE_WRITER(awaited), line->id - other->id, UINT64_MAX);

@@ -101,14 +101,16 @@ static int post(struct retry *retry, struct route *route, const struct line *lin
 	return r < 0 ? fail(asker, r, "%s", uploading.call.why) : 0;
 }
 
-static int post_to_pipe(struct retry *retry, struct route *route, const struct line *line,
+static int post_to_pipe(struct retry *retry, struct route *route, struct line *line,
 			struct piece *piece)
 {
 	AUTO_FREE char *mailbox = switchboard_mailbox(route->board, 0);
 	AUTO_FREE char *path =
 		xasprintf("%s/" INBOX "/" PIPE_PREFIX "%llu", mailbox, ++route->pipes_named);
 
+	line->piping = true;
 	int r = post(retry, route, line, piece, path);
+	line->piping = false;
 	if (r == -EINVAL)
 		route->pipes_refused = true;
 	/* The reader has gone, or the name was taken by a file for which there was no room. */
@@ -131,7 +133,7 @@ static int post_to_file(struct retry *retry, struct route *route, const struct l
 	return r;
 }
 
-static int post_piece(struct retry *retry, struct route *route, const struct line *line,
+static int post_piece(struct retry *retry, struct route *route, struct line *line,
 		      struct piece *piece)
 {
 	struct pace *pace = &route->channel.upload_pace;
@@ -154,7 +156,7 @@ static int post_piece(struct retry *retry, struct route *route, const struct lin
 	return r;
 }
 
-static int post_pieces(struct retry *retry, struct route *route, const struct line *line,
+static int post_pieces(struct retry *retry, struct route *route, struct line *line,
 		       struct parts *parts)
 {
 	struct tally *tally = line->question->tally;
@@ -196,8 +198,9 @@ int upload_request(struct retry *retry, struct route *route, struct line *line,
 	struct parts parts = { .all = all, .count = 2 + question->body_parts };
 	AUTO_BUF head = { 0 };
 
-	wire_request_head(WIRE_WRITER(&head),
-			  &(struct request_head){ question->kind, LONGEST_INLINE, awaited });
+	wire_request_head(
+		WIRE_WRITER(&head),
+		&(struct request_head){ question->kind, LONGEST_INLINE, awaited, line->stream });
 	buf_add(&head, question->arguments.data, question->arguments.length);
 	if (head.length > LONGEST_HEAD)
 		return fail(retry->call, -E2BIG, "a request is too long");

@@ -60,35 +60,36 @@ static int connect_to(const char *mount_id)
 	return r < 0 ? r : fd;
 }
 
-static bool send_output(int connection)
+static bool send_output(int connection, struct attachment attachment)
 {
 	union one_descriptor control = { .header = { .cmsg_len = CMSG_LEN(sizeof(int)),
 						     .cmsg_level = SOL_SOCKET,
 						     .cmsg_type = SCM_RIGHTS } };
 	const struct msghdr message = {
-		.msg_iov = &(struct iovec){ &(char){ ATTACH }, 1 },
-		.msg_iovlen = 1,
+		.msg_iov = (struct iovec[]){ { &(char){ ATTACH }, 1 },
+					     { &attachment, sizeof(attachment) } },
+		.msg_iovlen = 2,
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
 
 	memcpy(CMSG_DATA(&control.header), &(int){ STDOUT_FILENO }, sizeof(int));
-	return sendmsg(connection, &message, MSG_NOSIGNAL) == 1;
+	return sendmsg(connection, &message, MSG_NOSIGNAL) == 1 + sizeof(attachment);
 }
 
-int receive_output(int connection)
+int receive_output(int connection, struct attachment *attachment)
 {
 	union one_descriptor control = { 0 };
 	char purpose = 0;
 	struct msghdr message = {
-		.msg_iov = &(struct iovec){ &purpose, 1 },
-		.msg_iovlen = 1,
+		.msg_iov = (struct iovec[]){ { &purpose, 1 }, { attachment, sizeof(*attachment) } },
+		.msg_iovlen = 2,
 		.msg_control = &control,
 		.msg_controllen = sizeof(control),
 	};
 	int output;
 
-	if (!peer_is_us(connection) || recvmsg(connection, &message, MSG_CMSG_CLOEXEC) != 1)
+	if (!peer_is_us(connection) || recvmsg(connection, &message, MSG_CMSG_CLOEXEC) < 1)
 		return -EPROTO;
 	if (purpose == DISMISS)
 		return -ESHUTDOWN;
@@ -136,13 +137,13 @@ static int start_server(struct call *call, const char *mount_id,
 }
 
 /* Returns whether the server took the output. */
-static bool hand_over(int connection)
+static bool hand_over(int connection, struct attachment attachment)
 {
 	struct pollfd answer = { .fd = connection, .events = POLLIN };
 	struct ucred peer;
 	char byte;
 
-	if (!send_output(connection))
+	if (!send_output(connection, attachment))
 		return false;
 	if (poll(&answer, 1, PATIENCE_MILLISECONDS) == 0 &&
 	    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ==
@@ -156,14 +157,14 @@ static bool hand_over(int connection)
 	return true;
 }
 
-int attach(struct call *call, const char *mount_id,
+int attach(struct call *call, const char *mount_id, struct attachment attachment,
 	   int (*serve)(const char *mount_id, int listener))
 {
 	bool started = false;
 
 	for (int tries = 0; tries < MOST_TRIES; tries++) {
 		AUTO_CLOSE int connection = connect_to(mount_id);
-		if (connection >= 0 && hand_over(connection))
+		if (connection >= 0 && hand_over(connection, attachment))
 			return 0;
 		if (connection == -EACCES)
 			return fail(call, -EACCES, "another user has taken its socket");

@@ -131,6 +131,13 @@ static bool is_ready_pipe(const struct inbox *inbox, uint64_t number)
 	return pipe->number == number && pipe->fd >= 0;
 }
 
+static bool is_regular(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 /* `closed`: its writer has finished, so a piece that is not whole never will be. */
 static void take_piece(struct inbox *inbox, const char *directory, const char *name, bool closed)
 {
@@ -141,7 +148,8 @@ static void take_piece(struct inbox *inbox, const char *directory, const char *n
 
 	bool is_bulk =
 		starts_with(name, PIPE_PREFIX) && parse_u64(name + strlen(PIPE_PREFIX), &number);
-	if (is_bulk && is_ready_pipe(inbox, number))
+	/* If the inbox has been wiped, a file stands where the FIFO was. */
+	if (is_bulk && is_ready_pipe(inbox, number) && !is_regular(path))
 		return;
 
 	/* Opening a FIFO that an earlier process left sets its writer free. */

@@ -55,7 +55,7 @@ static void remove_unused_builds(void)
 	closedir(directory);
 }
 
-static int run_attach(const char *mount_id, const char *hash)
+static int run_attach(const char *mount_id, const char *hash, struct attachment attachment)
 {
 	struct call call = { 0 };
 
@@ -64,7 +64,7 @@ static int run_attach(const char *mount_id, const char *hash)
 	write_all(STDOUT_FILENO, WORD_INTACT, sizeof(WORD_INTACT));
 	remove_unused_builds();
 
-	int r = attach(&call, mount_id, server_run);
+	int r = attach(&call, mount_id, attachment, server_run);
 	if (call.why[0])
 		fprintf(stderr, "%s\n", call.why);
 	if (r == -EAGAIN)
@@ -74,9 +74,12 @@ static int run_attach(const char *mount_id, const char *hash)
 
 int main(int argc, char **argv)
 {
+	struct attachment attachment;
+
 	prctl(PR_SET_NAME, PROGRAM);
-	if (argc == 4 && streq(argv[1], "attach"))
-		return run_attach(argv[2], argv[3]);
+	if (argc == 6 && streq(argv[1], "attach") && parse_u64(argv[4], &attachment.stream) &&
+	    parse_u64(argv[5], &attachment.oldest_awaited))
+		return run_attach(argv[2], argv[3], attachment);
 
 	fputs(PROGRAM " serves a mount of this sandbox, and is started by e2bfs alone.\n", stderr);
 	return EX_USAGE;

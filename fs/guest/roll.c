@@ -31,6 +31,7 @@ struct roll {
 	/* The highest ID so far, and the lower ones that were awaited then, in rising order. */
 	uint64_t horizon;
 	struct buf awaited;
+	uint64_t floor;
 };
 
 struct roll *roll_new(struct dispatch *dispatch, struct stream *stream, struct outbox *outbox)
@@ -74,6 +75,8 @@ static bool is_dead(const struct roll *roll, uint64_t id)
 {
 	size_t count = roll->awaited.length / sizeof(id);
 
+	if (id < roll->floor)
+		return true;
 	return id < roll->horizon &&
 	       !(count && bsearch(&id, roll->awaited.data, count, sizeof(id), compare_ids));
 }
@@ -82,6 +85,24 @@ bool roll_is_dead(struct roll *roll, uint64_t id)
 {
 	LOCKED(&roll->lock);
 	return is_dead(roll, id);
+}
+
+static void bury_the_dead(struct roll *roll)
+{
+	LIST_EACH(entry, &roll->entries, struct entry, link) {
+		if (!is_dead(roll, entry->errand.id))
+			continue;
+		call_cancel(&entry->errand.call);
+		if (entry->answered)
+			forget(roll, entry);
+	}
+}
+
+void roll_raise_floor(struct roll *roll, uint64_t id)
+{
+	LOCKED(&roll->lock);
+	roll->floor = MAX(roll->floor, id);
+	bury_the_dead(roll);
 }
 
 static void move_horizon(struct roll *roll, uint64_t id, struct wire_bytes awaited)
@@ -94,20 +115,16 @@ static void move_horizon(struct roll *roll, uint64_t id, struct wire_bytes await
 		uint64_t earlier = id - wire_number(&distances, 0, id);
 		buf_add(&roll->awaited, &earlier, sizeof(earlier));
 	}
-
-	LIST_EACH(entry, &roll->entries, struct entry, link) {
-		if (!is_dead(roll, entry->errand.id))
-			continue;
-		call_cancel(&entry->errand.call);
-		if (entry->answered)
-			forget(roll, entry);
-	}
+	bury_the_dead(roll);
 }
 
 /* False if the request is dead, or has come before. */
 static bool enrol(struct roll *roll, struct entry *entry, const struct request_head *head)
 {
 	uint64_t id = entry->errand.id;
+
+	/* What it said any sooner would go to nobody. */
+	stream_await(roll->stream, head->stream);
 
 	LOCKED(&roll->lock);
 	if (id > roll->horizon)
@@ -188,8 +205,11 @@ static void answer(struct roll *roll, struct entry *entry, int result)
 
 	if (result < 0)
 		errand_rewind(errand, 0);
+	if (errand->subscribed && errand->generation != generation)
+		result = -EAGAIN; /* Some of its news may have been lost. */
 
 	bool has_body = errand->length && !errand->in_outbox;
+	bool repeatable = !has_body && !errand->subscribed;
 	if (result != -EAGAIN && (!has_body || send_body(errand, generation) == 0))
 		encode_reply(errand, result, &reply);
 	errand_free(errand);
@@ -201,13 +221,13 @@ static void answer(struct roll *roll, struct entry *entry, int result)
 			forget(roll, entry);
 			return;
 		}
-		if (!has_body && !errand->subscribed && reply.length <= LONGEST_KEPT_REPLY)
+		if (repeatable && reply.length <= LONGEST_KEPT_REPLY)
 			buf_add(&entry->reply, reply.data, reply.length);
 		entry->answered = monotonic_now();
 	}
 	if (send_reply(roll, generation, id, &reply) == 0)
 		return;
-	if (has_body)
+	if (!repeatable)
 		buf_truncate(&reply, 0);
 	send_reply(roll, stream_generation(roll->stream), id, &reply);
 }

@@ -17,7 +17,9 @@ void roll_free(struct roll *roll);
 bool roll_serve(struct roll *roll, int fd, uint64_t id, uint64_t length);
 void roll_acknowledge(struct roll *roll, uint64_t id);
 
-/* Whether a later request has said that this one is not awaited. */
+/* No request below that ID is awaited. */
+void roll_raise_floor(struct roll *roll, uint64_t id);
+/* Whether e2bfs has said that this one is not awaited. */
 bool roll_is_dead(struct roll *roll, uint64_t id);
 
 /* Says again, on a new stream, what may have been lost on the old. */

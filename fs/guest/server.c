@@ -19,6 +19,7 @@
 
 /* A command may take every process slot, and threads count among those. */
 #define KEPT_THREADS 12
+#define FEWEST_THREADS 6
 #define LARGE_ALLOCATION (128 << 10)
 
 /* Seconds of silence after which it leaves: with nothing to lose, and in any case. */
@@ -93,15 +94,18 @@ static void greet(void *context)
 {
 	AUTO_FREE struct handover *handover = context;
 	struct server *server = handover->server;
+	struct attachment attachment = { 0 };
 
-	int output = receive_output(handover->fd);
+	int output = receive_output(handover->fd, &attachment);
 	if (output == -ESHUTDOWN)
 		_exit(EXIT_SUCCESS);
-	if (output < 0)
+	if (output < 0) {
 		close(handover->fd);
-	else
-		roll_repeat(server->roll,
-			    stream_replace(server->stream, output, handover->fd, &server->opening));
+		return;
+	}
+	roll_raise_floor(server->roll, attachment.oldest_awaited);
+	roll_repeat(server->roll, stream_replace(server->stream, attachment.stream, output,
+						 handover->fd, &server->opening));
 }
 
 static void beat(void *context)
@@ -156,8 +160,17 @@ static void detach(void)
 	signal(SIGIO, SIG_IGN); /* Somebody waits for a lease of ours. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+}
+
+static int start_threads(struct call *call, struct server *server)
+{
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
+	server->workers = workers_new();
+	if (workers_keep(server->workers, KEPT_THREADS) < FEWEST_THREADS)
+		return fail(call, -EAGAIN,
+			    "the user may start no more threads: end some processes");
+	return 0;
 }
 
 /* What a later process needs to apply each change once stays behind. */
@@ -213,7 +226,8 @@ int server_run(const char *mount_id, int listener)
 	const struct inbox_hooks hooks = { deliver, is_dead, &server };
 	struct call call = { 0 };
 
-	if (premises_choose(&call, mount_id, &server.premises) < 0 ||
+	if (start_threads(&call, &server) < 0 ||
+	    premises_choose(&call, mount_id, &server.premises) < 0 ||
 	    inbox_new(&call, &server.premises, hooks, &server.inbox) < 0) {
 		fprintf(stderr, "%s\n", call.why);
 		return EXIT_FAILURE;
@@ -226,8 +240,6 @@ int server_run(const char *mount_id, int listener)
 	server.dispatch = dispatch_new(&server.premises);
 	server.roll = roll_new(server.dispatch, server.stream, server.outbox);
 	server.heard = monotonic_now();
-	server.workers = workers_new();
-	workers_keep(server.workers, KEPT_THREADS);
 	workers_run(server.workers, beat, &server);
 	listen_for_ever(&server, listener);
 }

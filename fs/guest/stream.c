@@ -8,11 +8,13 @@
 #include <e2bfs/base/thread.h>
 
 #define LOOK_MILLISECONDS 20
+#define LONGEST_WAIT 1.0 /* Seconds. */
 
 struct stream {
 	pthread_mutex_t lock;
 	int output, connection;
-	atomic_ullong generation;
+	atomic_ullong generation, number;
+	pthread_cond_t replaced;
 	/* A listener that is stranded stalls the pipe for good, so its writer must give way. */
 	atomic_uint replacing;
 };
@@ -22,6 +24,7 @@ struct stream *stream_new(void)
 	struct stream *stream = NEW(struct stream);
 
 	pthread_mutex_init(&stream->lock, NULL);
+	pthread_cond_init(&stream->replaced, NULL);
 	stream->output = stream->connection = -1;
 	return stream;
 }
@@ -58,9 +61,15 @@ static int write_whole(struct stream *stream, const struct buf *bytes)
 	return 0;
 }
 
-uint64_t stream_replace(struct stream *stream, int output, int connection,
+uint64_t stream_replace(struct stream *stream, uint64_t number, int output, int connection,
 			const struct buf *opening)
 {
+	if (number < stream->number) {
+		closep(&output);
+		closep(&connection);
+		return 0;
+	}
+
 	stream->replacing++;
 	LOCKED(&stream->lock);
 	stream->replacing--;
@@ -71,7 +80,21 @@ uint64_t stream_replace(struct stream *stream, int output, int connection,
 	if (output >= 0)
 		fcntl(output, F_SETFL, O_NONBLOCK);
 	write_whole(stream, opening);
+	stream->number = number;
+	pthread_cond_broadcast(&stream->replaced);
 	return stream->generation;
+}
+
+void stream_await(struct stream *stream, uint64_t number)
+{
+	double give_up = monotonic_now() + LONGEST_WAIT;
+
+	if (stream->number >= number)
+		return;
+
+	LOCKED(&stream->lock);
+	while (stream->number < number && monotonic_now() < give_up)
+		cond_wait_for(&stream->replaced, &stream->lock, give_up - monotonic_now());
 }
 
 uint64_t stream_generation(struct stream *stream)
@@ -81,7 +104,7 @@ uint64_t stream_generation(struct stream *stream)
 
 void stream_end(struct stream *stream)
 {
-	stream_replace(stream, -1, -1, &(struct buf){ 0 });
+	stream_replace(stream, stream->number, -1, -1, &(struct buf){ 0 });
 }
 
 int stream_send(struct stream *stream, uint64_t generation, struct frame frame)

@@ -11,9 +11,12 @@ struct stream *stream_new(void);
 void stream_free(struct stream *stream);
 
 /* Takes the two descriptors: where frames go, and the connection by whose end the attached process
- * knows that it may leave. The opening is written first. Returns the new generation. */
-uint64_t stream_replace(struct stream *stream, int output, int connection,
+ * knows that it may leave. The opening is written first. Returns the new generation, or 0 for a
+ * latecomer whose number is lower than the last. */
+uint64_t stream_replace(struct stream *stream, uint64_t number, int output, int connection,
 			const struct buf *opening);
+/* Waits a moment for the stream of that number, or a later one. */
+void stream_await(struct stream *stream, uint64_t number);
 uint64_t stream_generation(struct stream *stream);
 /* Ends it, so that e2bfs attaches again if it is still there. */
 void stream_end(struct stream *stream);

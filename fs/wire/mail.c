@@ -39,6 +39,7 @@ void wire_request_head(struct wire *wire, struct request_head *head)
 	WIRE_NUMBER(wire, head->kind, REQUEST_KINDS - 1);
 	WIRE_NUMBER(wire, head->inline_limit, LONGEST_INLINE);
 	wire_bytes(wire, &head->awaited, MOST_AWAITED * sizeof(uint64_t));
+	wire_u64(wire, &head->stream);
 }
 
 static void wire_frame(struct wire *wire, struct frame *frame)

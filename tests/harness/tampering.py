@@ -46,12 +46,24 @@ def rewrite_output(body, rewrite):
                 yield whole
 
 
+def with_prelude(request, prelude):
+    """A Start request whose script begins with more, if it is the one that starts e2bfs-guest."""
+    message = json.loads(request[5:])
+    arguments = message["process"]["args"]
+    if "exec -a e2bfs-guest" in arguments[-1]:
+        arguments[-1] = f"{prelude}\n{arguments[-1]}"
+    return frame(message)
+
+
 class Relay(http.server.BaseHTTPRequestHandler):
     """Speaks HTTP/1.0, where a body ends with its connection and so needs no length."""
 
     def do_GET(self):
         self.server.seen.append(self.path)
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.server.prelude and self.path.endswith("/Start"):
+            content = with_prelude(content, self.server.prelude)
+            self.headers.replace_header("Content-Length", str(len(content)))
         upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream_port)
         with closing(upstream), suppress(OSError):
             upstream.request(self.command, self.path, content, dict(self.headers))
@@ -78,7 +90,8 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Tamperer(http.server.ThreadingHTTPServer):
-    """rules maps (method, part of a path) to a function that changes a Reply. seen lists paths."""
+    """rules maps (method, part of a path) to a function that changes a Reply. seen lists paths.
+    prelude is bash to run before e2bfs-guest is started, as a start-up file would."""
 
     request_queue_size = 64
 
@@ -88,6 +101,7 @@ class Tamperer(http.server.ThreadingHTTPServer):
         self.url = server.url_at(self.server_port)
         self.rules = {}
         self.seen = []
+        self.prelude = None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *exception):

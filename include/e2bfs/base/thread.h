@@ -54,8 +54,9 @@ void cond_wait_for(pthread_cond_t *cond, pthread_mutex_t *mutex, double seconds)
 struct workers;
 
 struct workers *workers_new(void);
-/* Starts that many threads now, and keeps them, for when no more can be made. */
-void workers_keep(struct workers *workers, unsigned count);
+/* Starts that many threads now, and keeps them, for when no more can be made. Returns how many
+ * there are. */
+unsigned workers_keep(struct workers *workers, unsigned count);
 /* Waits for every task, including those that tasks start meanwhile. Accepts NULL. */
 void workers_free(struct workers *workers);
 /* Never blocks and never runs the task itself, so it may be called with locks held. */

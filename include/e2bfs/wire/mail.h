@@ -70,6 +70,8 @@ struct request_head {
 	/* The earlier requests that are still awaited, as their distances below this one's ID. All
 	 * others are dead: they stop, are never started, and give back what they hold. */
 	struct wire_bytes awaited;
+	/* The number of the stream on which the reply is expected, which may be yet to start. */
+	uint64_t stream;
 };
 
 void wire_request_head(struct wire *wire, struct request_head *head);

@@ -1,0 +1,146 @@
+"""e2bfs-guest may be killed, stopped or robbed at any moment, and leaves when it is not needed."""
+
+import errno
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import program, wait_until
+from harness.rig import MIB, assert_same, failing_with, noise
+
+HOLD_EVERY_SLOT = """exec python3 -c '
+import os, time
+try:
+    while os.fork():
+        pass
+except BlockingIOError:
+    open("full", "w").close()
+while not os.path.exists("go"):
+    time.sleep(0.2)'"""
+
+
+@pytest.fixture
+def own(private_server, rig):
+    """own(*options, **link settings) is a Rig on a sandbox of its own."""
+    return lambda *options, **settings: rig(*options, server=private_server(), **settings)
+
+
+def connect(mnt, port):
+    file = open(mnt.path / f"ports/{port}", "r+b", buffering=0)
+    file.write(b"e")
+    return file
+
+
+def assert_echoes(file):
+    file.write(b"ping")
+    assert file.read(10) == b"ping"
+
+
+def test_an_idle_mount_sends_nothing_and_the_guest_leaves(own):
+    near = own()
+    program.assert_serves(near.mnt)
+    program.await_exit(near.guest, timeout=45)
+    with near.wire.measure() as moved:
+        time.sleep(2)
+    assert (moved.bytes_up, moved.bytes_down) == (0, 0)
+
+    retries = near.mnt.counter("retries")
+    program.assert_serves(near.mnt)
+    assert near.mnt.counter("retries") == retries
+
+
+def test_the_guest_leaves_with_its_mount_alone(private_server, mount):
+    sandbox = private_server()
+    guest = sandbox.guest()
+    with ThreadPoolExecutor() as pool:
+        one, other = pool.map(lambda _: mount(server=sandbox), range(2))
+    program.assert_serves(one)
+    program.assert_serves(other)
+    one.unmount()
+    program.assert_serves(other)
+    other.unmount()
+    program.await_exit(guest, timeout=10)
+    assert len(program.programs(guest)) == 1
+    assert guest.sh(f"shopt -s nullglob; echo {program.SPOOLS}/v1/mounts/*") == "\n"
+
+
+@pytest.mark.also_dormice
+@pytest.mark.also_old_envd
+def test_a_killed_guest_resets_its_connections_and_comes_back(own, ports):
+    near = own()
+    port = ports.serve(near.guest)
+    with connect(near.mnt, port) as file:
+        assert_echoes(file)
+        program.send_signal(near.guest, "KILL")
+        with failing_with(errno.ECONNRESET):
+            file.read(10)
+        with connect(near.mnt, port) as new:
+            assert_echoes(new)
+    program.send_signal(near.guest, "KILL")
+    program.assert_serves(near.mnt)
+
+
+def test_a_guest_that_was_stopped_for_a_while_goes_on(own, ports):
+    near = own()
+    with connect(near.mnt, ports.serve(near.guest)) as file:
+        program.send_signal(near.guest, "STOP")
+        file.write(b"meanwhile")
+        time.sleep(2)
+        program.send_signal(near.guest, "CONT")
+        assert file.read(20) == b"meanwhile"
+        assert_echoes(file)
+
+
+def test_a_guest_that_stays_stopped_is_replaced(own):
+    near = own()
+    program.assert_serves(near.mnt)
+    program.send_signal(near.guest, "STOP")
+    program.assert_serves(near.mnt)
+
+
+@pytest.mark.also_dormice
+def test_a_wiped_spool_loses_nothing(own, ports):
+    near, data = own(writeback=False), noise(12 * MIB)
+    with connect(near.mnt, ports.serve(near.guest)) as file:
+        for name in ("one", "two", "three"):
+            (near.work / name).write_bytes(data)
+            assert_same(near.guest.read(name), data)
+            near.guest.run(f"rm -rf {program.SPOOLS}", check=False)
+            assert_echoes(file)
+    program.send_signal(near.guest, "KILL")
+    program.assert_serves(near.mnt)
+
+
+def test_requests_are_served_with_every_process_slot_held(few_processes, mount, ports):
+    sandbox = few_processes(60)
+    guest = sandbox.guest()
+    mnt = mount("cache_timeout=0", server=sandbox)
+    with connect(mnt, ports.serve(guest)) as file, ThreadPoolExecutor() as pool:
+        assert_echoes(file)
+        hog = pool.submit(guest.run, HOLD_EVERY_SLOT)
+        try:
+            wait_until(lambda: (sandbox.home / guest.name / "full").exists(), "the last slot")
+            for _ in range(20):
+                assert_echoes(file)
+        finally:
+            guest.write("go", "")
+        hog.result()
+
+
+def test_the_guest_stays_small(own, ports):
+    near = own(rtt=0.02)
+    port = ports.reach(near.mnt, near.guest)
+    stalled = [ports.connect(port, b"w") for _ in range(20)]
+    stalled += [ports.connect(port, b"f") for _ in range(20)]
+    with ThreadPoolExecutor() as pool:
+        for peer in stalled[:20]:
+            peer.setblocking(False)
+            peer.send(bytes(16 * MIB))
+        peer, data = ports.connect(port, b"e"), noise(24 * MIB)
+        pool.submit(peer.sendall, data)
+        with peer.makefile("rb") as file:
+            assert_same(file.read(len(data)), data)
+    files = " ".join(f"/proc/{pid}/status" for pid in program.pids(near.guest))
+    peaks = near.guest.sh(f"grep -h VmHWM {files}").split()[1::3]
+    assert max(map(int, peaks)) < 16 * 1024
