@@ -14,10 +14,10 @@ def bench(*arguments, env=os.environ, **options):
     return run(sys.executable, "-B", "-m", "bench", *arguments, env=env, **options)
 
 
-def results(path, who, *times, amount=1000, error=None):
-    common = {"machine": "a test", "server": "a server", "case": "find", "link": "far", "who": who}
-    common |= {"full_amount": 1000, "amount": amount, "cpu": 0, "rss": 100 << 20, "error": error}
-    measurements = [{**common, "seconds": seconds} for seconds in times]
+def results(path, case, who, *times, amount=1000, **more):
+    common = {"machine": "a test", "server": "a server", "case": case, "link": "far", "who": who}
+    common |= {"full_amount": 1000, "amount": amount, "cpu": 0, "rss": 100 << 20, "error": None}
+    measurements = [{**common, **more, "seconds": seconds} for seconds in times]
     path.write_text(json.dumps({"version": 1, "measurements": measurements}))
     return path
 
@@ -25,19 +25,25 @@ def results(path, who, *times, amount=1000, error=None):
 def test_files_are_merged_scaled_and_judged(tmp_path):
     report = bench(
         "--load",
-        results(tmp_path / "1", "e2bfs", 0.1, 0.9),
-        results(tmp_path / "2", "e2bfs", 0.2),
-        results(tmp_path / "3", "sshfs", 0.5, amount=100),
-        results(tmp_path / "4", "rclone", 0.01, error="wrong names"),
+        results(tmp_path / "1", "tar", "e2bfs", 0.1, 0.9),
+        results(tmp_path / "2", "tar", "e2bfs", 0.2),
+        results(tmp_path / "3", "tar", "sshfs", 0.5, amount=100),
+        results(tmp_path / "4", "tar", "rclone", 1.5, amount=100, fixed_seconds=1),
         *("--chart", tmp_path / "chart.svg"),
     ).stdout
-    assert "| far | e2bfs | 200 ms | 100 ms to 900 ms (3) | 1.00 | 100 MiB |" in report
-    assert "| far | sshfs | 5 s | one run | 25.00 | 100 MiB | 0 ms | 100 files |" in report
-    assert "better of sshfs and rclone | 25.00× | yes |" in report
-    assert "under 96 MiB | 100 MiB | **no** |" in report
-    assert {"200 ms", "5 s *", "failed"} < set(
-        ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
-    )
+    assert r"| 200 ms (100 ms to 900 ms) | | 5 s \* † | 6 s \* † |" in " ".join(report.split())
+    assert "better of sshfs and rclone | 25.00× | **no** |" in report
+    assert "under 96 MiB | 100.0 MiB, in tar | **no** |" in report
+    assert {"200 ms", "5 s *"} < set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+
+
+def test_a_peer_that_failed_is_not_beaten(tmp_path):
+    report = bench(
+        "--load",
+        results(tmp_path / "1", "git-status", "e2bfs", 0.1),
+        results(tmp_path / "2", "git-status", "sshfs", 100, error="wrong names"),
+    ).stdout
+    assert "the speed of sshfs | not measured |" in report
 
 
 @pytest.mark.parametrize(
@@ -63,3 +69,10 @@ def test_e2bfs_gets_through_small_cases(environment, tmp_path):
     measurements = json.loads(saved.read_text())["measurements"]
     assert {m["case"] for m in measurements} == set(cases)
     assert all(m["seconds"] >= 0.04 and m["rss"] > 0 for m in measurements)
+
+
+def test_a_run_that_outlasts_the_limit_fails_and_the_next_case_runs(environment, tmp_path):
+    mounts.require_fuse()
+    options = ["--limit", "1", "--who", "e2bfs", "--directory", tmp_path]
+    done = bench("idle", "event-stat", *options, env=environment, check=False)
+    assert done.returncode == 1 and done.stderr.count("failed: 'took over 1 s'") == 2

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from .case import Case
+from .links import TITLES
 from .report import duration, entries, quantity
 from .results import Figure, Figures
 
 COLUMNS = 2
-PANEL_WIDTH, LABEL_WIDTH, LONGEST_BAR = 440, 110, 230
+PANEL_WIDTH, LABEL_WIDTH, LONGEST_BAR = 440, 130, 210
 ROW, MARGIN = 18, 16
 OURS, THEIRS = "#0969da", "#afb8c1"
 
@@ -33,9 +34,9 @@ def panel(x: int, y: int, title: str, bars: list[tuple[str, Figure]]) -> Iterato
 
 def svg(cases: Sequence[Case], figures: Figures) -> str:
     panels = [
-        (f"{case.name}, {quantity(bars[0][1].full_amount, case.unit)}, {link}", bars)
+        (f"{case.name}, {quantity(bars[0][1].full_amount, case.unit)}, {TITLES[link]}", bars)
         for case in cases
-        for link in case.links
+        for link in case.contestants
         if len(bars := entries(case, link, figures)) > 1
     ]
     y = MARGIN + ROW

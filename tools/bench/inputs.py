@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import struct
 from pathlib import Path
 from random import Random
 
@@ -11,6 +10,10 @@ from .system import KIB, MIB, shell
 SMALL_FILE = 4 * KIB
 # Long past and in whole seconds, so that every contestant can keep it.
 MODIFIED = 1_700_000_000
+EDIT = 100_000
+ROWS_AT_ONCE = 1000
+REGIONS = ("north", "south", "east", "west", "central")
+STATES = ("delivered", "returned", "pending", "cancelled")
 
 
 def digest_script(path: str | Path) -> str:
@@ -26,19 +29,52 @@ def digest(path: Path) -> str:
     return shell(digest_script(path))
 
 
+def sale(number: int, random: Random) -> str:
+    bits = random.getrandbits(64)
+    day = f"2026-{1 + bits % 12:02}-{1 + (bits >> 8) % 28:02}"
+    customer, price = f"customer-{(bits >> 16) % 50_000}", (bits >> 36) % 100_000 / 100
+    return f"{number},{day},{customer},{REGIONS[bits % 5]},{price:.2f},{STATES[bits >> 62]}\n"
+
+
 class Inputs:
     def __init__(self, root: Path) -> None:
         self.root = root
         root.mkdir()
 
-    def file(self, size: int) -> Path:
-        """A file that does not compress, and in which no mebibyte is like another."""
-        path = self.root / f"file-{size}"
+    def file(self, size: int, seed: int = 0) -> Path:
+        """A file that does not compress, and has no piece in common with any other."""
+        path = self.root / f"file-{size}-{seed}"
         if not path.exists():
-            noise = Random(size).randbytes(MIB)
+            random = Random(f"{size} {seed}")
             with path.open("wb") as file:
                 for offset in range(0, size, MIB):
-                    file.write((struct.pack("Q", offset) + noise)[: min(MIB, size - offset)])
+                    file.write(random.randbytes(min(MIB, size - offset)))
+        return path
+
+    def edited(self, size: int) -> Path:
+        """The file of that size, with three patches and an insertion."""
+        path = self.root / f"edited-{size}"
+        if not path.exists():
+            content, random = bytearray(self.file(size).read_bytes()), Random(0)
+            length = min(EDIT, size // 100)
+            for offset in (size // 7, size // 2 + 1, size * 7 // 8 + 3):
+                content[offset:offset + length] = random.randbytes(length)
+            content[size // 3:size // 3] = random.randbytes(length)
+            path.write_bytes(content)
+            os.utime(path, (MODIFIED, MODIFIED))
+        return path
+
+    def table(self, size: int) -> Path:
+        """A CSV file of sales, which gzip's fastest level packs about 2.7 times."""
+        path = self.root / f"table-{size}.csv"
+        if not path.exists():
+            random = Random(size)
+            with path.open("w") as file:
+                for first in range(0, size, ROWS_AT_ONCE):
+                    file.write("".join(sale(first + n, random) for n in range(ROWS_AT_ONCE)))
+                    if file.tell() >= size:
+                        break
+                file.truncate(size)
         return path
 
     def tree(self, files: int, per_directory: int = 20, size: int = SMALL_FILE) -> Path:

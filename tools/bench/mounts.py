@@ -9,9 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from .inputs import digest, digest_script
-from .servers import link_to, sftp_server
+from .servers import sftp_server
 from .system import (
-    E2BFS,
     Failed,
     Unavailable,
     Word,
@@ -49,6 +48,10 @@ class Mount(ABC):
     def settle(self, source: Path, name: str) -> None:
         """Returns when a copy of source that has just ended is whole on the server."""
 
+    def copy_out(self, name: str, copy: Path) -> None:
+        """Copies a large file from the server, in the way that suits this filesystem best."""
+        run("cp", self.work / name, copy)
+
     def check(self, source: Path, name: str) -> None:
         expect(self.digest(name), digest(source), "bytes on the server")
 
@@ -65,15 +68,19 @@ class Mount(ABC):
 
 
 class E2bfs(Mount):
-    def __init__(self, trial: Trial, *options: str, **variables: str) -> None:
+    def __init__(self, trial: Trial, *options: str) -> None:
         super().__init__(trial)
         self.work = self.path / "files" / trial.directory.lstrip("/")
         self.writeback = "writeback" in options
-        self.env = environment(
-            E2BFS_TOKEN=trial.envd.token, XDG_STATE_HOME=str(trial.scratch), **variables
-        )
+        self.env = environment(E2BFS_TOKEN=trial.envd.token, XDG_STATE_HOME=str(trial.scratch))
+        self.e2bctl: tuple[Word, ...] = (trial.build / "tools/e2bctl/e2bctl", "-m", self.path)
         flags = ("-o", ",".join(options)) if options else ()
-        self._start(E2BFS, "-f", *flags, trial.url, self.path, env=self.env)
+        self._start(trial.build / "fs/e2bfs", "-f", *flags, trial.url, self.path, env=self.env)
+        trial.envd.has_been_mounted = True
+        trial.cleanup.callback(self._take_guest_rss)
+
+    def _take_guest_rss(self) -> None:
+        self.trial.guest_rss = self.trial.envd.guest_peak_rss()
 
     def place(self, source: Path, name: str) -> None:
         self.trial.envd.place(source, f"{self.trial.directory}/{name}")
@@ -93,8 +100,7 @@ class SftpMount(Mount):
         self.served = self.path.with_suffix(".served") / "work"
         self.served.mkdir(parents=True)
         server = trial.cleanup.enter_context(sftp_server(self.served.parent))
-        url = trial.cleanup.enter_context(link_to(server, trial.link))
-        self.port = urllib.parse.urlsplit(url).port
+        self.port = urllib.parse.urlsplit(trial.reach(server)).port
 
     def place(self, source: Path, name: str) -> None:
         run("cp", "-a", source, self.served / name)
@@ -108,6 +114,10 @@ class Sshfs(SftpMount):
         super().__init__(trial)
         command = (require("sshfs", "sshfs"), "-f", "-o", f"directport={self.port}")
         self._start(*command, "127.0.0.1:/data", self.path, env=environment())
+
+    def copy_out(self, name: str, copy: Path) -> None:
+        """sshfs has only as much in flight as its caller asks for, and cp asks for little."""
+        run("dd", f"if={self.work / name}", f"of={copy}", "bs=16M", "iflag=direct")
 
 
 class Rclone(SftpMount):
@@ -125,6 +135,8 @@ class Rclone(SftpMount):
             *(rclone, "mount", ":sftp:/data", self.path, "--config", ""),
             *("--sftp-ssh", f'sh "{relay}"', "--sftp-shell-type", "none"),
             *("--vfs-cache-mode", "full", "--cache-dir", trial.scratch / "cache"),
+            # By default it would keep 2 MiB in flight, and start anew after 128 MiB.
+            *("--sftp-chunk-size", "255k", "--vfs-read-chunk-size", "0"),
             # By default it would let five seconds pass before each upload.
             *("--vfs-write-back", "100ms"),
             env=environment(),
@@ -141,6 +153,7 @@ class Rclone(SftpMount):
 MOUNTS: dict[str, Callable[[Trial], Mount]] = {
     "e2bfs": E2bfs,
     "e2bfs-writeback": lambda trial: E2bfs(trial, "writeback"),
+    "e2bfs-uncompressed": lambda trial: E2bfs(trial, "compress=never"),
     "sshfs": Sshfs,
     "rclone": Rclone,
 }

@@ -1,10 +1,16 @@
-"""Figures as Markdown tables."""
+"""Figures as a page of Markdown: one table of times, and one of targets."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from .case import Case
+from .links import RTT, TITLES
 from .results import Figure, Figures
-from .system import MIB
+from .system import MB, MIB
+from .targets import CEILINGS
+
+COLUMNS = ("e2bfs", "e2bfs-writeback", "sshfs", "rclone", "rsync", "sdk")
+# Runs that differ by more than this share of their median are shown with their range.
+STEADY = 0.2
 
 
 def duration(seconds: float) -> str:
@@ -14,9 +20,11 @@ def duration(seconds: float) -> str:
 
 
 def quantity(amount: int, unit: str) -> str:
+    if amount == 1 and unit == "times":
+        return "once"
     if unit != "bytes":
         return f"{amount:,} {unit}"
-    return f"{amount // MIB:,} MiB" if amount % MIB == 0 else f"{amount / 1e6:,.1f} MB"
+    return f"{amount // MIB:,} MiB" if amount % MIB == 0 else f"{amount / MB:,.3g} MB"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -29,44 +37,77 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def entries(case: Case, link: str, figures: Figures) -> list[tuple[str, Figure]]:
     """The contestants that were measured, if one of ours is among them."""
-    names = [who for who in case.contestants if (case.name, link, who) in figures]
+    names = [who for who in case.contestants[link] if (case.name, link, who) in figures]
     if not any(who.startswith("e2bfs") for who in names):
         return []
     return [(who, figures[case.name, link, who]) for who in names]
 
 
-def figure_cells(case: Case, figure: Figure, ours: Figure) -> list[str]:
+def time_cell(figure: Figure | None, repeats: int) -> str:
+    if not figure:
+        return ""
     if figure.error:
-        return [f"failed: {figure.error[:80]!a}", "", "", "", "", ""]
-    spread = f"{duration(figure.times[0])} to {duration(figure.times[-1])} ({len(figure.times)})"
-    return [
-        duration(figure.seconds),
-        spread if len(figure.times) > 1 else "one run",
-        "" if ours.error else f"{figure.seconds / ours.seconds:.2f}",
-        f"{figure.rss / MIB:.0f} MiB",
-        duration(figure.cpu),
-        quantity(figure.amount, case.unit) if figure.amount != figure.full_amount else "",
-    ]
+        return "failed"
+    cell = duration(figure.seconds) + " \\*" * (figure.amount != figure.full_amount)
+    cell += " †" * (len(figure.times) < repeats)
+    if figure.times[-1] - figure.times[0] > STEADY * figure.seconds:
+        cell += f" ({duration(figure.times[0])} to {duration(figure.times[-1])})"
+    return cell
 
 
-def case_sections(cases: Sequence[Case], figures: Figures) -> Iterator[str]:
-    header = ("Link", "Contestant", "Median", "Range (runs)", "Ratio", "Peak RSS", "CPU", "Sample")
+def time_rows(cases: Sequence[Case], figures: Figures, repeats: int) -> Iterator[list[str]]:
     for case in cases:
-        rows = []
-        for link in case.links:
-            measured = entries(case, link, figures)
-            for who, figure in measured:
-                rows.append([link, who, *figure_cells(case, figure, measured[0][1])])
-                amount = quantity(figure.full_amount, case.unit)
-        if rows:
-            yield f"#### {case.name}: {case.title} ({amount})\n\n{table(header, rows)}"
+        measured = {link: dict(entries(case, link, figures)) for link in case.contestants}
+        for number, link in enumerate(filter(measured.get, measured)):
+            amount = quantity(next(iter(measured[link].values())).full_amount, case.unit)
+            head = ["", ""] if number else [case.name, f"{case.title}: {amount}"]
+            cells = (time_cell(measured[link].get(who), repeats) for who in COLUMNS)
+            yield [*head, TITLES[link], *cells]
 
 
-def markdown(cases: Sequence[Case], server: str, figures: Figures) -> str:
-    verdicts = [
-        (case.name, wish, outcome, "yes" if met else "**no**")
-        for case in cases
-        for wish, outcome, met in case.verdicts(figures)
-    ]
-    summary = table(("Case", "Target", "Reached", "Met"), verdicts)
-    return "\n".join([f"### Against {server}\n", summary, *case_sections(cases, figures)])
+def verdict_cells(verdict: tuple[str, bool] | None) -> list[str]:
+    if not verdict:
+        return ["not measured", ""]
+    return [verdict[0], "yes" if verdict[1] else "**no**"]
+
+
+def target_rows(cases: Sequence[Case], figures: Figures) -> Iterator[list[str]]:
+    for ceiling in CEILINGS:
+        wish = f"{ceiling.program} under {ceiling.mebibytes} MiB"
+        yield ["all", "", wish, *verdict_cells(ceiling.judge(figures))]
+    for case in cases:
+        for target in case.targets:
+            wish = f"{target.who}: " * (target.who != "e2bfs") + target.wish()
+            if (case.name, target.link, target.who) in figures:
+                verdict = target.judge(case.name, figures)
+                yield [case.name, TITLES[target.link], wish, *verdict_cells(verdict)]
+
+
+def provenance(figures: Figures) -> str:
+    """Names the server of most cases, and the cases that had another."""
+    cases_of: dict[str, dict[str, None]] = {}
+    for (case, _, who), figure in figures.items():
+        if who.startswith("e2bfs"):
+            cases_of.setdefault(figure.server, {})[case] = None
+    servers = sorted(cases_of, key=lambda server: -len(cases_of[server]))
+    others = "".join(f"; {', '.join(cases_of[server])} against {server}" for server in servers[1:])
+    machines = " and ".join(dict.fromkeys(figure.machine for figure in figures.values()))
+    return f"Measured on {machines}" + (f", against {servers[0]}{others}." if servers else ".")
+
+
+def markdown(cases: Sequence[Case], figures: Figures) -> str:
+    repeats = max((len(figure.times) for figure in figures.values()), default=0)
+    return f"""# Figures
+
+The output of [the benchmark](performance.md). Each link but loopback has a round trip of \
+{RTT * 1000:g} ms.
+{provenance(figures)}
+
+## Times
+
+Medians of {repeats}, with the range where that is wide. \\* Scaled up from a sample. † Fewer runs.
+
+{table(("Case", "Work", "Link", *COLUMNS), time_rows(cases, figures, repeats))}
+## Targets
+
+{table(("Case", "Link", "Target", "Reached", "Met"), target_rows(cases, figures))}"""

@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-VERSION = 1
-# These never talk to an envd, so their figures stand beside those for any envd.
-SFTP_PEERS = ("sshfs", "rclone")
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -26,12 +24,22 @@ class Measurement:
     rss: int
     error: str | None
     stored: int = 0
+    guest_rss: int = 0
+    sent: int = 0
+    received: int = 0
+    requests: int = 0
+    fixed_seconds: float = 0  # Of a sample: the part of its time that does not grow with the work.
+
+    @property
+    def full_seconds(self) -> float:
+        growing = self.seconds - self.fixed_seconds
+        return self.fixed_seconds + growing * self.full_amount / self.amount
 
 
 def load(path: Path) -> list[Measurement]:
     try:
         stored = json.loads(path.read_text(encoding="utf-8-sig"))
-        if stored["version"] != VERSION:
+        if stored["version"] not in (1, VERSION):
             raise SystemExit(f"{path} is of version {stored['version']}, and we read {VERSION}")
         return [Measurement(**fields) for fields in stored["measurements"]]
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -49,31 +57,35 @@ class Figure:
     """One contestant's repeats. Times are scaled to the full amount. One failure fails it all."""
 
     def __init__(self, repeats: list[Measurement]) -> None:
+        self.machine, self.server = repeats[-1].machine, repeats[-1].server
         self.full_amount = repeats[0].full_amount
         self.amount = min(repeat.amount for repeat in repeats)
         self.error = next((repeat.error for repeat in repeats if repeat.error), None)
-        self.times = sorted(r.seconds * r.full_amount / r.amount for r in repeats)
+        self.times = sorted(repeat.full_seconds for repeat in repeats)
         self.seconds = statistics.median(self.times)
-        self.cpu = statistics.median(r.cpu * r.full_amount / r.amount for r in repeats)
         self.stored = max(repeat.stored for repeat in repeats)
         self.rss = max(repeat.rss for repeat in repeats)
+        self.guest_rss = max(repeat.guest_rss for repeat in repeats)
+        self.sent = statistics.median_high(repeat.sent for repeat in repeats)
+        self.received = statistics.median_high(repeat.received for repeat in repeats)
+        self.requests = statistics.median_high(repeat.requests for repeat in repeats)
 
 
 # By case, link and contestant.
 Figures = dict[tuple[str, str, str], Figure]
 
 
-def figures_by_server(measurements: list[Measurement]) -> dict[str, Figures]:
-    """Where a case was run at several sizes, only the largest counts."""
-    largest: dict[str, int] = defaultdict(int)
-    for m in measurements:
-        largest[m.case] = max(largest[m.case], m.full_amount)
+def figures_of(measurements: list[Measurement], repeats: int) -> Figures:
+    """The last measurements count, so that a case can be run again into the same file.
 
-    by_server = {}
-    for server in dict.fromkeys(m.server for m in measurements):
-        repeats = defaultdict(list)
-        for m in measurements:
-            if m.full_amount == largest[m.case] and (m.server == server or m.who in SFTP_PEERS):
-                repeats[m.case, m.link, m.who].append(m)
-        by_server[server] = {key: Figure(found) for key, found in repeats.items()}
-    return by_server
+    Those of another size than the last of their case do not, nor those of another server than
+    the last of their contestant.
+    """
+    size = {m.case: m.full_amount for m in measurements}
+    server = {(m.case, m.link, m.who): m.server for m in measurements}
+    found = defaultdict(list)
+    for m in measurements:
+        key = m.case, m.link, m.who
+        if m.full_amount == size[m.case] and m.server == server[key]:
+            found[key].append(m)
+    return {key: Figure(found[key][-repeats:]) for key in found}

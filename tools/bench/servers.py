@@ -1,4 +1,4 @@
-"""The far end: an envd, an SFTP server, and the link in front of either."""
+"""The far end: an envd, and the servers of the peers."""
 
 import base64
 import json
@@ -12,50 +12,52 @@ import threading
 import urllib.parse
 import urllib.request
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from .system import LINKSIM, MIB, SANDBOX, Failed, Unavailable, background, environment, require
-
-FAR, LOOPBACK = "far", "loopback"
-FAR_RTT, FAR_RATE, FAR_WINDOW = 0.04, 125e6, 4 * MIB
+from .system import (
+    KIB,
+    MIB,
+    SANDBOX,
+    Failed,
+    Unavailable,
+    Word,
+    background,
+    environment,
+    first_line,
+    require,
+)
 
 SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server")
+RSYNCD_CONF = """
+use chroot = false
+reverse lookup = false
+log file = /dev/null
+[data]
+path = /data
+read only = false
+"""
+# Its file is named by a hash, so its directory or its own name must give it away.
+GUEST_PEAKS = """
+for process in /proc/[0-9]*; do
+    case $(readlink $process/exe):$(cat $process/comm) in
+    *e2bfs-sandbox*) ;;
+    *e2bfs*) grep VmHWM $process/status || true ;;
+    esac
+done 2>/dev/null
+"""
 
 
-def first_line(process: "subprocess.Popen[str]") -> str:
-    assert process.stdout
-    line = process.stdout.readline()
-    if not line:
-        raise Failed(f"{process.args!r} did not start")
-    return str(line)
-
-
-@contextmanager
-def link_to(url: str, link: str) -> Iterator[str]:
-    """Yields the URL by which a server is reached over that link."""
-    if link == LOOPBACK:
-        yield url
-        return
-    target = urllib.parse.urlsplit(url)
-    if target.scheme == "https":
-        raise Unavailable("the far link cannot stand in front of an https URL")
-    address = f"{socket.gethostbyname(target.hostname or '')}:{target.port or 80}"
-    settings = (f"rtt={FAR_RTT}", f"rate={FAR_RATE}", f"window={FAR_WINDOW}")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with background(LINKSIM, address, *settings, **pipes) as simulator:
-        port = json.loads(first_line(simulator))["port"]
-        yield target._replace(netloc=f"127.0.0.1:{port}").geturl()
-
-
-@dataclass(frozen=True)
+@dataclass
 class Envd:
     """Sets up and checks the work, by the shortest way and with none of e2bfs's code."""
 
     url: str
     token: str
+    external: bool = False
+    has_been_mounted: bool = False
 
     def shell(self, script: str) -> str:
         """Runs a bash script in the sandbox, and returns its output."""
@@ -85,6 +87,11 @@ class Envd:
         path = shlex.quote(target)
         self.shell(f"mkdir {path}; tar -xof {path}.tar -C {path}; rm {path}.tar")
 
+    def guest_peak_rss(self) -> int:
+        """Of the largest process of e2bfs-guest's, or 0 if there is none."""
+        peaks = [int(line.split()[1]) for line in self.shell(GUEST_PEAKS).splitlines()]
+        return max(peaks, default=0) * KIB
+
     def _upload(self, file: IO[bytes], target: str) -> None:
         chunks = iter(lambda: file.read(MIB), b"")
         self._post(file_route(target), "application/octet-stream", chunks).close()
@@ -101,12 +108,16 @@ def file_route(path: str) -> str:
     return "/files?path=" + urllib.parse.quote(path)
 
 
-@contextmanager
-def envd(root: Path) -> Iterator[Envd]:
-    """The envd that E2BFS_TEST_URL names, or else an e2bfs-sandbox with its disk in root."""
+def envd(root: Path) -> AbstractContextManager[Envd]:
+    """The envd that E2BFS_TEST_URL names, or else an e2bfs-sandbox."""
     if url := os.environ.get("E2BFS_TEST_URL"):
-        yield Envd(url, os.environ.get("E2BFS_TEST_TOKEN", ""))
-        return
+        return nullcontext(Envd(url, os.environ.get("E2BFS_TEST_TOKEN", ""), external=True))
+    return local_sandbox(root)
+
+
+@contextmanager
+def local_sandbox(root: Path) -> Iterator[Envd]:
+    """A new e2bfs-sandbox with its disk in root."""
     token = secrets.token_hex(16)
     home, scratch = root / "home", root / "scratch"
     for directory in (home, scratch):
@@ -119,19 +130,32 @@ def envd(root: Path) -> Iterator[Envd]:
         yield Envd(first_line(sandbox).split()[-1], token)
 
 
-@contextmanager
-def sftp_server(root: Path) -> Iterator[str]:
-    """Yields the URL of OpenSSH's sftp-server on a bare TCP port.
-
-    It asks for no password, so it is shown only the system's programs, and root as /data.
-    """
+def sftp_server(root: Path) -> AbstractContextManager[str]:
+    """OpenSSH's sftp-server on a bare TCP port."""
     program = next(filter(os.path.exists, SFTP_SERVERS), None)
     if not program:
         raise Unavailable("sftp-server is missing: install openssh-sftp-server")
-    command = [require("bwrap", "bubblewrap"), "--unshare-all", "--dev", "/dev"]
-    for shown in ("/usr", "/lib", "/lib64", "/etc/passwd", "/etc/group"):
+    return confined_server("sftp", root, program)
+
+
+def rsync_daemon(root: Path) -> AbstractContextManager[str]:
+    """rsync's daemon, whose one module is named data."""
+    (root / "rsyncd.conf").write_text(RSYNCD_CONF)
+    program = (require("rsync", "rsync"), "--daemon", "--config=/data/rsyncd.conf")
+    # As root it would try to become nobody.
+    return confined_server("rsync", root, "--uid", "1000", "--gid", "1000", *program)
+
+
+@contextmanager
+def confined_server(scheme: str, root: Path, *program: Word) -> Iterator[str]:
+    """Runs a program for each connection, and yields the URL. Options of bwrap may precede it.
+
+    It asks for no password, so it is shown only the system's programs, and root as /data.
+    """
+    command: list[Word] = [require("bwrap", "bubblewrap"), "--unshare-all", "--dev", "/dev"]
+    for shown in ("/usr", "/bin", "/lib", "/lib64", "/etc/passwd", "/etc/group"):
         command += ["--ro-bind-try", shown, shown]
-    command += ["--bind", str(root), "/data", program]
+    command += ["--bind", root, "/data", *program]
 
     def serve(listener: socket.socket) -> None:
         with ExitStack() as sessions, suppress(OSError):
@@ -144,7 +168,7 @@ def sftp_server(root: Path) -> Iterator[str]:
         thread = threading.Thread(target=serve, args=(listener,))
         thread.start()
         try:
-            yield f"sftp://127.0.0.1:{listener.getsockname()[1]}"
+            yield f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             listener.shutdown(socket.SHUT_RDWR)
             thread.join()

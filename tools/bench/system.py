@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+MB = 1000 * 1000
 
 REPO = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("E2BFS_BUILD", REPO / "build")).resolve()
-E2BFS = BUILD / "fs/e2bfs"
 E2BCTL = BUILD / "tools/e2bctl/e2bctl"
 SANDBOX = BUILD / "tools/sandbox/e2bfs-sandbox"
 LINKSIM = BUILD / "tools/linksim/e2bfs-linksim"
@@ -76,12 +77,35 @@ def background(*command: Word, **options: Any) -> Iterator["subprocess.Popen[str
                 process.kill()
 
 
+def first_line(process: "subprocess.Popen[str]") -> str:
+    assert process.stdout
+    line = process.stdout.readline()
+    if not line:
+        raise Failed(f"{process.args!r} did not start")
+    return str(line)
+
+
 def wait_until(condition: Callable[[], bool], what: str, timeout: float = 600) -> None:
     deadline = time.monotonic() + timeout
     while not condition():
         if time.monotonic() > deadline:
             raise Failed(f"waited {timeout} s for {what}")
         time.sleep(0.005)
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raises Failed in the block, and again now and then in case its tidying up hangs too."""
+
+    def give_up(*_: object) -> None:
+        raise Failed(f"took over {seconds:g} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 15)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def cpu_seconds(pid: int) -> float:

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Literal
 
+from .links import LOOPBACK, RATES
 from .results import Figure, Figures
-from .servers import FAR_RATE, LOOPBACK
-from .system import MIB
+from .system import MB, MIB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,13 +14,12 @@ class Target(ABC):
     link: str = LOOPBACK
     who: str = "e2bfs"
 
-    def judge(self, case: str, figures: Figures) -> tuple[str, str, bool] | None:
-        """The wish, the outcome and whether it was met. None if it was not measured."""
+    def judge(self, case: str, figures: Figures) -> tuple[str, bool] | None:
+        """The outcome and whether it is enough. None if something was not measured."""
         ours = figures.get((case, self.link, self.who))
         if not ours:
             return None
-        outcome = ("failed", False) if ours.error else self.outcome(ours, case, figures)
-        return (f"{self.who}, {self.link}: {self.wish()}", *outcome) if outcome else None
+        return ("failed", False) if ours.error else self.outcome(ours, case, figures)
 
     @abstractmethod
     def wish(self) -> str:
@@ -43,11 +43,9 @@ class Faster(Target):
 
     def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool] | None:
         rivals = [figures.get((case, self.link, name)) for name in self.than]
-        if not all(rivals):
-            return None
         finished = [rival.seconds for rival in rivals if rival and not rival.error]
-        if not finished:
-            return "only e2bfs finished", True
+        if len(finished) < len(rivals):
+            return None
         ratio = min(finished) / ours.seconds
         return f"{ratio:.2f}×", ratio >= self.times
 
@@ -73,7 +71,7 @@ class AtMost(Target):
 
 @dataclass(frozen=True)
 class FillsLink(Target):
-    """At least this share of the far link."""
+    """At least this share of the link."""
 
     share: float
 
@@ -81,30 +79,112 @@ class FillsLink(Target):
         return f"{self.share:.0%} of the link"
 
     def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool]:
-        share = ours.full_amount / ours.seconds / FAR_RATE
+        share = ours.full_amount / ours.seconds / RATES[self.link]
         return f"{share:.1%}", share >= self.share
 
 
 @dataclass(frozen=True)
-class Latency(Target):
-    """At most so many seconds for each unit of the work."""
+class Within(Target):
+    """At most so many seconds, or so many more than another contestant takes."""
 
     seconds: float
+    rival: str | None = None
 
     def wish(self) -> str:
-        return f"at most {self.seconds * 1000:g} ms each"
+        limit = f"at most {self.seconds * 1000:,g} ms"
+        return f"{limit} more than {self.rival}" if self.rival else limit
 
-    def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool]:
-        each = ours.seconds / ours.full_amount
-        return f"{each * 1000:.1f} ms", each <= self.seconds
+    def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool] | None:
+        seconds = ours.seconds
+        if self.rival:
+            other = figures.get((case, self.link, self.rival))
+            if not other or other.error:
+                return None
+            seconds -= other.seconds
+        return f"{seconds * 1000:,.1f} ms", seconds <= self.seconds
 
 
 @dataclass(frozen=True)
-class Memory(Target):
-    mebibytes: int = 96
+class Rate(Target):
+    bytes_a_second: float
 
     def wish(self) -> str:
-        return f"under {self.mebibytes} MiB"
+        return f"{self.bytes_a_second / MB:g} MB/s"
 
     def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool]:
-        return f"{ours.rss / MIB:.0f} MiB", ours.rss < self.mebibytes * MIB
+        rate = ours.full_amount / ours.seconds
+        return f"{rate / MB:.1f} MB/s", rate >= self.bytes_a_second
+
+
+@dataclass(frozen=True)
+class Moves(Target):
+    """At most this share of the work's bytes on the link, in one direction."""
+
+    direction: Literal["sent", "received"]
+    share: float
+
+    def wish(self) -> str:
+        return f"at most {self.share:.0%} of its size {self.direction}"
+
+    def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool]:
+        share = getattr(ours, self.direction) / ours.full_amount
+        return f"{share:.1%}", share <= self.share
+
+
+@dataclass(frozen=True)
+class Requests(Target):
+    most: int
+
+    def wish(self) -> str:
+        return f"at most {self.most} requests"
+
+    def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool]:
+        return str(ours.requests), ours.requests <= self.most
+
+
+@dataclass(frozen=True)
+class Silent(Target):
+    def wish(self) -> str:
+        return "nothing sent"
+
+    def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool]:
+        return f"{ours.sent} bytes", ours.sent == 0
+
+
+@dataclass(frozen=True)
+class SameMemory(Target):
+    """Within a tenth of the peak RSS of another case."""
+
+    case: str
+
+    def wish(self) -> str:
+        return f"the memory of {self.case}, within a tenth"
+
+    def outcome(self, ours: Figure, case: str, figures: Figures) -> tuple[str, bool] | None:
+        other = figures.get((self.case, self.link, self.who))
+        if not other or other.error:
+            return None
+        return f"{ours.rss / MIB:.0f} and {other.rss / MIB:.0f} MiB", ours.rss <= 1.1 * other.rss
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """A limit on memory that holds in every case."""
+
+    program: str
+    field: Literal["rss", "guest_rss"]
+    mebibytes: int
+
+    def judge(self, figures: Figures) -> tuple[str, bool] | None:
+        peaks = [
+            (getattr(figure, self.field), case)
+            for (case, _, who), figure in figures.items()
+            if who.startswith("e2bfs") and getattr(figure, self.field)
+        ]
+        if not peaks:
+            return None
+        peak, case = max(peaks)
+        return f"{peak / MIB:.1f} MiB, in {case}", peak < self.mebibytes * MIB
+
+
+CEILINGS = (Ceiling("e2bfs", "rss", 96), Ceiling("e2bfs-guest", "guest_rss", 16))

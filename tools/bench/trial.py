@@ -1,20 +1,25 @@
 """One contestant's one attempt at a case, and the means to measure it."""
 
 import json
+import math
 import mmap
 import os
 import secrets
 import shlex
 import shutil
+import statistics
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from .inputs import Inputs
-from .servers import Envd, link_to
+from .links import LOOPBACK, Simulator, simulate
+from .servers import Envd
 from .system import (
+    BUILD,
     GIB,
     KIB,
     MIB,
@@ -29,7 +34,9 @@ from .system import (
 )
 
 SDK_SCRIPTS = Path(__file__).parent / "sdk"
-MOST_WARMED = 2 * GIB
+MOST_WARMED = 4 * GIB
+# What was asked for and never used is still on its way when the work ends.
+LINGER_SECONDS = 0.3
 
 
 class Trial:
@@ -37,23 +44,32 @@ class Trial:
     raises Failed unless the outcome is right. Whatever it puts on `cleanup` ends with the trial.
     """
 
-    def __init__(self, envd: Envd, inputs: Inputs, scratch: Path, link: str, amount: int) -> None:
+    def __init__(self, envd: Envd, inputs: Inputs, root: Path, link: str, amount: int) -> None:
         self.envd = envd
         self.inputs = inputs
-        self.scratch = scratch  # An empty local directory.
+        self.scratch = Path(tempfile.mkdtemp(dir=root))  # An empty local directory.
         self.link = link
         self.amount = amount
+        self.build = BUILD
         self.cleanup = ExitStack()
         self.seconds = self.cpu = 0.0
-        self.rss = 0
+        self.rss = self.guest_rss = 0
+        self.sent = self.received = self.requests = 0
+        self._simulator: Simulator | None = None
         self.stored = 0  # Bytes on the server, where a case compares those.
-        scratch.mkdir()
-        self.cleanup.callback(shutil.rmtree, scratch)
+        self.cleanup.callback(shutil.rmtree, self.scratch)
+
+    def reach(self, url: str) -> str:
+        """The URL of a server over this trial's link."""
+        if self.link == LOOPBACK:
+            return url
+        self._simulator = self.cleanup.enter_context(simulate(self.link, url))
+        return self._simulator.url
 
     @cached_property
     def url(self) -> str:
         """Of the envd, over this trial's link."""
-        return self.cleanup.enter_context(link_to(self.envd.url, self.link))
+        return self.reach(self.envd.url)
 
     @cached_property
     def directory(self) -> str:
@@ -80,6 +96,33 @@ class Trial:
         self.seconds += time.perf_counter() - start
         self.cpu += cpu_seconds(pid) - cpu
         self.rss = max(self.rss, peak_rss(pid))
+
+    def measure_each(self, pid: int, step: Callable[[int], object], count: int) -> None:
+        """Takes the median time of a step. A first one, not timed, opens the connections."""
+        times = []
+        for number in range(count + 1):
+            start = time.perf_counter()
+            step(number)
+            times.append(time.perf_counter() - start)
+        self.seconds = statistics.median(times[1:])
+        self.rss = peak_rss(pid)
+
+    def take_delays(self, pid: int, delays: list[float]) -> None:
+        """Takes the time that nine in ten of some delays stayed within."""
+        self.seconds = sorted(delays)[math.ceil(0.9 * len(delays)) - 1]
+        self.rss = peak_rss(pid)
+
+    @contextmanager
+    def count_traffic(self) -> Iterator[None]:
+        """Takes what crosses the link because of a block."""
+        assert self._simulator
+        before = self._simulator.counters()
+        yield
+        time.sleep(LINGER_SECONDS)
+        after = self._simulator.counters()
+        self.sent, self.received, self.requests = (
+            after[name] - before[name] for name in ("bytes_up", "bytes_down", "requests")
+        )
 
     def measure_program(self, *command: Word, stdin: str = "", **variables: str) -> str:
         """Adds the time, CPU time and peak RSS of a program. Returns its output."""

@@ -1,4 +1,4 @@
-"""The output of commands and cells: one huge line, a flood that is polled, and a line's delay."""
+"""The output of commands and cells: one huge line, a flood, and a line's delay."""
 
 import os
 import threading
@@ -10,16 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from ..case import Case
+from ..links import FAR, LOOPBACK, RTT
 from ..mounts import E2bfs
-from ..servers import FAR, FAR_RTT, LOOPBACK
-from ..system import MIB, Failed, Unavailable, expect
-from ..targets import AtMost, Faster, Latency, Memory, Target
+from ..system import MB, MIB, Failed, Unavailable, expect
+from ..targets import AtMost, Faster, Within
 from ..trial import Trial
 
-MB = 1000 * 1000
 POLL_SECONDS = 0.01
 ROW = "x" * 99 + "\n"
-LINES = 100
+POLLED = "e2bfs-polled"
 
 
 def make_job(trial: Trial, mount: E2bfs, kind: str) -> Path:
@@ -101,8 +100,9 @@ def flood(trial: Trial, polled: bool) -> None:
     check_log(job / "stdout", ROW, trial.amount)
 
 
-def sdk_flood(trial: Trial, action: str) -> None:
-    expect(trial.measure_sdk("output.mjs", action, flood_script(trial)), trial.amount, "characters")
+def sdk_flood(trial: Trial) -> None:
+    length = trial.measure_sdk("output.mjs", "command", flood_script(trial))
+    expect(length, trial.amount, "characters")
 
 
 def line_delay(trial: Trial) -> None:
@@ -110,61 +110,44 @@ def line_delay(trial: Trial) -> None:
     mount = E2bfs(trial)
     job = make_job(trial, mount, "commands")
     script = f"sleep 0.5; for _ in {{1..{trial.amount}}}; do echo $EPOCHREALTIME; sleep 0.02; done"
-    with (job / "stdout.follow").open() as output, trial.measure(mount.pid):
+    with (job / "stdout.follow").open() as output:
         (job / "cmd").write_text(script)
         delays = [time.time() - float(line) for line in output]
     finish(job)
     expect(len(delays), trial.amount, "lines")
-    trial.seconds = sum(delays)
-
-
-def targets(tenth: str | None) -> list[Target]:
-    linear = [AtMost(12, case=tenth)] if tenth else []
-    return [Memory(), Faster(2, ("sdk",)), *linear]
-
-
-def line_case(name: str, megabytes: int, tenth: str | None = None) -> Case:
-    title = "a cell prints one line"
-    contestants = {"e2bfs": long_line, "sdk": sdk_long_line}
-    return Case(name, title, megabytes * MB, "bytes", (LOOPBACK,), contestants, targets(tenth))
-
-
-def flood_case(name: str, megabytes: int, tenth: str | None = None) -> Case:
-    polled = "e2bfs polled"
-    return Case(
-        name,
-        "a command's output, alone or polled every 10 ms",
-        megabytes * MB,
-        "bytes",
-        (LOOPBACK,),
-        {
-            "e2bfs": partial(flood, polled=False),
-            polled: partial(flood, polled=True),
-            "sdk": partial(sdk_flood, action="command"),
-            "sdk polled": partial(sdk_flood, action="polledCommand"),
-        },
-        [
-            *targets(tenth),
-            Memory(who=polled),
-            Faster(2, ("sdk polled",), who=polled),
-            AtMost(1.2, rival="e2bfs", who=polled),
-        ],
-    )
+    trial.take_delays(mount.pid, delays)
 
 
 CASES = [
-    line_case("line-22m", 22),
-    line_case("line-220m", 220, tenth="line-22m"),
-    line_case("line-2200m", 2200, tenth="line-220m"),
-    flood_case("output-200m", 200),
-    flood_case("output-2g", 2000, tenth="output-200m"),
+    Case(
+        "cell",
+        "a cell prints one line",
+        220 * MB,
+        "bytes",
+        {LOOPBACK: {"e2bfs": long_line, "sdk": sdk_long_line}},
+        [Faster(2, ("sdk",))],
+    ),
+    Case(
+        "output",
+        "a command's output",
+        200 * MB,
+        "bytes",
+        {
+            LOOPBACK: {
+                "e2bfs": partial(flood, polled=False),
+                POLLED: partial(flood, polled=True),
+                "sdk": sdk_flood,
+            }
+        },
+        [Faster(2, ("sdk",)), AtMost(1.2, rival="e2bfs", who=POLLED)],
+        once={LOOPBACK: ("sdk",)},
+    ).no_worse(LOOPBACK),
     Case(
         "follow",
-        "from a command's `echo` to a reader of `stdout.follow`",
-        LINES,
+        "from `echo` to a reader of `stdout.follow`, nine in ten",
+        50,
         "lines",
-        (FAR, LOOPBACK),
-        {"e2bfs": line_delay},
-        (Latency(FAR_RTT / 2 + 0.01, link=FAR), Latency(0.01)),
+        {FAR: {"e2bfs": line_delay}},
+        [Within(RTT / 2 + 0.01, link=FAR)],
     ),
 ]

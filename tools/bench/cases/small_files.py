@@ -1,21 +1,28 @@
 """Trees of 4 KiB files, where round trips are all that counts."""
 
 import shlex
-from dataclasses import replace
+import time
 from pathlib import Path
 
 from ..case import Case
-from ..inputs import digest, digest_script
+from ..inputs import SMALL_FILE, digest, digest_script
+from ..links import FAR, LOOPBACK
 from ..mounts import E2bfs, Mount, on_mounts
-from ..servers import FAR, LOOPBACK
+from ..rsync import Daemon
 from ..system import environment, expect, require, run
-from ..targets import AtMost, Faster, Memory
+from ..targets import AtMost, Faster, Requests, Within
 from ..trial import Trial
 
 PEERS = ("sshfs", "rclone")
 WRITEBACK = "e2bfs-writeback"
-# The trees of the cases that copy nothing have fuller directories, as a checkout has.
+# A checkout has fuller directories than the trees that are copied.
 CHECKOUT_DIRECTORY = 100
+
+
+def copy_one(trial: Trial, mount: Mount) -> None:
+    source = trial.inputs.file(SMALL_FILE)
+    trial.measure_each(mount.pid, lambda n: run("cp", source, mount.work / str(n)), trial.amount)
+    mount.check(source, str(trial.amount))
 
 
 def copy(trial: Trial, mount: Mount) -> None:
@@ -42,13 +49,10 @@ def rsync(trial: Trial, mount: Mount) -> None:
     mount.check(source, "tree")
 
 
-def find(trial: Trial, mount: Mount) -> None:
-    source = trial.inputs.tree(trial.amount, per_directory=10)
-    mount.place(source, "tree")
-    with trial.measure(mount.pid):
-        found = run("find", mount.work / "tree", "-printf", r"%P %y\n")
-    wanted = run("find", source, "-printf", r"%P %y\n")
-    expect(sorted(found.splitlines()), sorted(wanted.splitlines()), "names")
+def daemon_rsync(trial: Trial) -> None:
+    source, daemon = trial.inputs.tree(trial.amount), Daemon(trial)
+    daemon.measure("-a", f"{source}/", daemon.url("tree"))
+    expect(digest(daemon.served / "tree"), digest(source), "bytes on the server")
 
 
 def tar(trial: Trial, mount: Mount) -> None:
@@ -58,14 +62,6 @@ def tar(trial: Trial, mount: Mount) -> None:
         run("tar", "-cf", archive, "-C", mount.work, "tree")
     run("tar", "-xf", archive, "-C", trial.scratch)
     expect(digest(trial.scratch / "tree"), digest(source), "bytes")
-
-
-def rsync_unchanged(trial: Trial, mount: Mount) -> None:
-    source = trial.inputs.tree(trial.amount, CHECKOUT_DIRECTORY)
-    mount.place(source, "tree")
-    with trial.measure(mount.pid):
-        changes = run(require("rsync", "rsync"), "-ai", f"{source}/", mount.work / "tree")
-    expect(changes, "", "list of changes")
 
 
 def git(directory: Path, *arguments: str) -> str:
@@ -100,6 +96,17 @@ def git_status(trial: Trial, mount: Mount) -> None:
     expect(changes, "", "list of changes")
 
 
+def git_status_again(trial: Trial) -> None:
+    mount = E2bfs(trial)
+    mount.place(repository(trial), "tree")
+    git(mount.work / "tree", "status", "--porcelain")
+    trial.envd.shell(f"echo changed >{shlex.quote(trial.directory)}/tree/d0000/f000000")
+    time.sleep(3)
+    with trial.count_traffic(), trial.measure(mount.pid):
+        changes = git(mount.work / "tree", "status", "--porcelain")
+    expect(changes, " M d0000/f000000\n", "list of changes")
+
+
 def list_directory(trial: Trial) -> None:
     trial.envd.shell(f"cd {shlex.quote(trial.directory)}; seq {trial.amount} | xargs touch")
     mount = E2bfs(trial)
@@ -109,111 +116,75 @@ def list_directory(trial: Trial) -> None:
     expect(names, list(range(1, trial.amount + 1)), "names")
 
 
-def tenfold(case: Case, who: str) -> Case:
-    """Ten times the work of a case, for one contestant on its first link."""
-    link = case.links[0]
-    return replace(
-        case,
-        name=f"{case.name}-10x",
-        amount=10 * case.amount,
-        links=(link,),
-        contestants={who: case.contestants[who]},
-        targets=(
-            AtMost(12, case.name, link=link, who=who),
-            *(t for t in case.targets if isinstance(t, Memory) and (t.link, t.who) == (link, who)),
-        ),
-        samples={},
-    )
-
-
-COPY = Case(
-    "cp",
-    "`cp -r` to the server",
-    1000,
-    "files",
-    (FAR, LOOPBACK),
-    {**on_mounts(copy, "e2bfs", WRITEBACK, *PEERS), "sdk": sdk_copy},
-    (Faster(1.7, PEERS, link=FAR), Memory(link=FAR)),
-    samples={
-        FAR: {"e2bfs": 60, "sshfs": 20, "rclone": 60},
-        LOOPBACK: {"e2bfs": 200},
-    },
-)
 RSYNC = Case(
     "rsync",
     "`rsync -a` to the server",
     1000,
     "files",
-    (FAR, LOOPBACK),
-    on_mounts(rsync, "e2bfs", WRITEBACK, *PEERS),
-    (
-        Faster(3, ("sshfs",), link=FAR),
-        Faster(50, PEERS, link=FAR, who=WRITEBACK),
-        Memory(link=FAR, who=WRITEBACK),
-    ),
-    samples={
-        FAR: {"e2bfs": 20, "sshfs": 20, "rclone": 60},
-        LOOPBACK: {"e2bfs": 100},
-    },
-)
-FIND = Case(
-    "find",
-    "cold `find`, with ten files to a directory",
-    1000,
-    "files",
-    (FAR, LOOPBACK),
-    on_mounts(find, "e2bfs", *PEERS),
-    (Faster(20, PEERS, link=FAR), Memory(link=FAR)),
-    samples={FAR: {"sshfs": 200, "rclone": 200}},
-)
-TAR = Case(
-    "tar",
-    "cold `tar -c`",
-    1000,
-    "files",
-    (FAR, LOOPBACK),
-    on_mounts(tar, "e2bfs", *PEERS),
-    (Faster(50, PEERS, link=FAR), Memory(link=FAR)),
-    samples={FAR: {"sshfs": 60, "rclone": 20}, LOOPBACK: {"rclone": 200}},
-)
-LIST = Case(
-    "list",
-    "cold `ls -l` of one directory",
-    10_000,
-    "files",
-    (LOOPBACK,),
-    {"e2bfs": list_directory},
-    (Memory(160),),
+    {FAR: {**on_mounts(rsync, "e2bfs", WRITEBACK, *PEERS), "rsync": daemon_rsync}},
+    [Faster(3, ("sshfs",), link=FAR), Within(1, link=FAR, who=WRITEBACK)],
+    samples={FAR: {"e2bfs": 20, "sshfs": 12, "rclone": 40}},
+    once={FAR: ("e2bfs", *PEERS)},
 )
 
 CASES = [
-    COPY,
-    RSYNC,
-    tenfold(RSYNC, WRITEBACK),
-    FIND,
-    tenfold(FIND, "e2bfs"),
-    TAR,
-    tenfold(TAR, "e2bfs"),
     Case(
-        "rsync-unchanged",
-        "cold `rsync -a` of a tree that is already there",
-        10_000,
-        "files",
-        (FAR,),
-        on_mounts(rsync_unchanged, "e2bfs", "sshfs"),
-        (Faster(20, ("sshfs",), link=FAR), Memory(link=FAR)),
-        samples={FAR: {"sshfs": 200}},
+        "cp-one",
+        "`cp` of one 4 KiB file, each",
+        20,
+        "times",
+        {FAR: on_mounts(copy_one, "e2bfs", "sshfs")},
+        [Within(0.047, link=FAR)],
+        once={FAR: ("sshfs",)},
     ),
+    Case(
+        "cp",
+        "`cp -r` to the server",
+        1000,
+        "files",
+        {
+            FAR: {**on_mounts(copy, "e2bfs", WRITEBACK, *PEERS), "sdk": sdk_copy},
+            LOOPBACK: on_mounts(copy, "e2bfs", WRITEBACK, "sshfs"),
+        },
+        [Faster(1.7, PEERS, link=FAR), AtMost(2, rival="sshfs")],
+        samples={FAR: {"e2bfs": 40, "sshfs": 20, "rclone": 40}},
+        once={FAR: ("e2bfs", *PEERS)},
+    ),
+    RSYNC,
+    RSYNC.tenfold(FAR, who=WRITEBACK),
+    Case(
+        "tar",
+        "cold `tar -c`",
+        1000,
+        "files",
+        {FAR: on_mounts(tar, "e2bfs", *PEERS)},
+        [Faster(50, PEERS, link=FAR)],
+        samples={FAR: {"sshfs": 40, "rclone": 20}},
+        once={FAR: PEERS},
+    ).no_worse(FAR),
     # No sample would be fair: git has fixed costs, and adds threads as a tree grows.
     Case(
         "git-status",
-        "cold `git status` of a clean checkout",
-        10_000,
+        "cold `git status`",
+        5000,
         "files",
-        (FAR,),
-        on_mounts(git_status, "e2bfs", "sshfs"),
-        (Faster(20, ("sshfs",), link=FAR), Memory(link=FAR)),
+        {FAR: on_mounts(git_status, "e2bfs", "sshfs")},
+        [Faster(20, ("sshfs",), link=FAR)],
+        once={FAR: ("sshfs",)},
+    ).no_worse(FAR),
+    Case(
+        "git-status-again",
+        "`git status` 3 s later, with one file changed",
+        5000,
+        "files",
+        {FAR: {"e2bfs": git_status_again}},
+        [Within(0.4, link=FAR), Requests(4, link=FAR)],
     ),
-    LIST,
-    tenfold(LIST, "e2bfs"),
+    Case(
+        "list",
+        "cold `ls -l` of one directory",
+        20_000,
+        "files",
+        {LOOPBACK: {"e2bfs": list_directory}},
+    ).no_worse(LOOPBACK),
 ]

@@ -11,10 +11,21 @@ from random import Random
 
 from ..case import Case, Contestant
 from ..inputs import digest
+from ..links import LOOPBACK
 from ..results import Figure, Figures
-from ..servers import LOOPBACK, first_line
-from ..system import E2BCTL, GIB, KIB, MIB, REPO, background, environment, expect, require
-from ..targets import Faster, Memory, Target
+from ..system import (
+    E2BCTL,
+    GIB,
+    KIB,
+    MIB,
+    REPO,
+    background,
+    environment,
+    expect,
+    first_line,
+    require,
+)
+from ..targets import Faster, Target
 from ..trial import Trial
 
 # The distribution's Python is the one that has pytest, which the double imports.
@@ -84,7 +95,7 @@ def sdk(trial: Trial, context: Path, variables: dict[str, str]) -> None:
 def contestants(fill: Callable[[Trial, Path], None]) -> dict[str, Contestant]:
     def contestant(build: Callable[[Trial, Path, dict[str, str]], None]) -> Contestant:
         def attempt(trial: Trial) -> None:
-            context = trial.inputs.root / f"context-{trial.amount}"
+            context = trial.inputs.root / f"{fill.__name__}-{trial.amount}"
             if not context.exists():
                 fill(trial, context / "data")
                 (context / "Dockerfile").write_text("FROM debian:12\nCOPY data /data\n")
@@ -99,21 +110,20 @@ def contestants(fill: Callable[[Trial, Path], None]) -> dict[str, Contestant]:
 CASES = [
     Case(
         "template-large",
-        "build a template from one file that does not compress",
-        5 * GIB // 2,
+        "build a template from one file",
+        GIB // 2,
         "bytes",
-        [LOOPBACK],
-        contestants(large_file),
-        [Faster(8, ("sdk",)), Memory()],
-        samples={LOOPBACK: {"sdk": GIB}},  # It fails on a file over 2 GiB.
+        {LOOPBACK: contestants(large_file)},
+        [Faster(8, ("sdk",))],
+        once={LOOPBACK: ("sdk",)},
     ),
     Case(
         "template-sources",
         "build a template from a source tree",
-        100_000,
+        20_000,
         "files",
-        [LOOPBACK],
-        contestants(source_tree),
-        [Faster(3, ("sdk",)), Stores(1.3, "sdk"), Memory()],
+        {LOOPBACK: contestants(source_tree)},
+        [Faster(3, ("sdk",)), Stores(1.3, "sdk")],
+        once={LOOPBACK: ("sdk",)},
     ),
 ]

@@ -1,4 +1,4 @@
-// output.mjs cell|command|polledCommand SOURCE: the result is how many characters it printed.
+// output.mjs cell|command SOURCE: the result is how many characters it printed.
 import { connect, load, measure } from "./common.mjs";
 
 const [action, source] = process.argv.slice(2);
@@ -12,12 +12,6 @@ const actions = {
   },
   async command() {
     return (await sandbox.commands.run(source, unhurried)).stdout.length;
-  },
-  // Looks at the last lines every 10 ms, as a progress display would.
-  async polledCommand() {
-    const handle = await sandbox.commands.run(source, { ...unhurried, background: true });
-    setInterval(() => handle.stdout.slice(-4096).lastIndexOf("\n"), 10);
-    return (await handle.wait()).stdout.length;
   },
 };
 
