@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2093
 # Starts e2bfs-guest, or says where it should be uploaded. start.c reads the words that this prints,
 # and sets these first:
 #   mount      the mount's ID
@@ -33,7 +33,8 @@ for place in "${places[@]}"; do
 done
 for (( ; first < ${#places[@]}; first++)); do
 	place=${places[first]}
-	{ [[ -d $place ]] || mkdir -p "$place"; } && [[ -O $place && ! -L $place ]] || continue
+	[[ -d $place ]] || mkdir -p "$place"
+	[[ -d $place && -O $place && ! -L $place ]] || continue
 	printf 'place\0%s\0%s\0' "$first" "$place"
 	exit
 done

@@ -9,12 +9,28 @@ fuzzers = [
   'e2b_toml',
   'env_file',
   'envd_reply',
+  'guest_replies',
+  'guest_requests',
   'link_target',
   'status',
 ]
 
 # Functions that a target replaces with its own.
-replaced = {'envd_reply': ['-Wl,--wrap=retry_perform,--wrap=retry_again']}
+replaced = {
+  'envd_reply': ['-Wl,--wrap=retry_perform,--wrap=retry_again'],
+  'guest_replies': ['-Wl,--wrap=start_guest,--wrap=workers_run'],
+}
+
+# Parts of a program that a target needs.
+fuzzed_parts = {
+  'guest_requests': files(
+    '../../fs/guest/errand.c',
+    '../../fs/guest/outbox.c',
+    '../../fs/guest/premises.c',
+    '../../fs/guest/roll.c',
+    '../../fs/guest/stream.c',
+  ),
+}
 
 foreach name : fuzzers
   dictionary = meson.current_source_dir() / name + '.dict'
@@ -23,6 +39,7 @@ foreach name : fuzzers
     executable(
       'fuzz_' + name,
       'fuzz_@0@.c'.format(name),
+      fuzzed_parts.get(name, []),
       dependencies: layers_dep,
       link_args: ['-fsanitize=fuzzer'] + replaced.get(name, []),
     ),
