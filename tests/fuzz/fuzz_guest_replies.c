@@ -4,6 +4,7 @@
 
 #include <sys/param.h>
 
+#include <e2bfs/base/thread.h>
 #include <e2bfs/wire/changes.h>
 #include <e2bfs/wire/circuit.h>
 #include <e2bfs/wire/looks.h>
