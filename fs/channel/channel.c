@@ -78,6 +78,7 @@ static void route_free(struct route *route)
 	free(route->channel.user.groups);
 	free(route->channel.user.home);
 	free(route->channel.mount_id);
+	free(route->channel.spool);
 	free(route);
 }
 

@@ -83,8 +83,10 @@ static int on_hello(struct switchboard *board, struct wire *wire)
 	if (!wire_is_done(wire) || board->state != STREAM_STARTING)
 		return nonsense(board);
 
-	if (!board->incarnation)
+	if (!board->incarnation) {
 		learn_user(&board->channel->user, &hello);
+		board->channel->spool = xstrdup(hello.spool);
+	}
 	if (!board->incarnation || hello.incarnation != board->greeting)
 		board->incarnation++;
 	board->greeting = hello.incarnation;

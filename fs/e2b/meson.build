@@ -6,10 +6,6 @@ embed_script = generator(
 
 layer_sources += embed_script.process(
   'guest/batch.sh',
-  'guest/command_control.sh',
-  'guest/command_follow.sh',
-  'guest/command_start.sh',
-  'guest/command_state.sh',
   'guest/common.sh',
   'guest/content.sh',
   'guest/names.sh',
@@ -21,8 +17,6 @@ layer_sources += embed_script.process(
 layer_sources += files(
   'api.c',
   'builds.c',
-  'command.c',
-  'command_follow.c',
   'connect.c',
   'control.c',
   'envd.c',

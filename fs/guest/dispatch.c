@@ -1,8 +1,10 @@
 #include "dispatch.h"
 
+#include "commands/commands.h"
 #include "ports/ports.h"
 
 struct dispatch {
+	struct guest_commands commands;
 	const struct premises *premises;
 	struct guest_ports *ports;
 };
@@ -13,6 +15,7 @@ struct dispatch *dispatch_new(const struct premises *premises)
 
 	dispatch->premises = premises;
 	dispatch->ports = guest_ports_new();
+	dispatch->commands.premises = premises;
 	return dispatch;
 }
 
@@ -31,6 +34,8 @@ int dispatch_serve(struct dispatch *dispatch, enum request_kind kind, struct err
 		return serve_ports_send(dispatch->ports, errand);
 	case REQUEST_PORTS_FOLLOW:
 		return serve_ports_follow(dispatch->ports, errand);
+	case REQUEST_COMMAND_START ... REQUEST_COMMAND_RESIZE:
+		return guest_commands_serve(&dispatch->commands, kind, errand);
 	default:
 		return -EPROTO;
 	}

@@ -14,6 +14,8 @@
 #include <e2bfs/wire/mail.h>
 
 #include "attach.h"
+#include "commands/processes.h"
+#include "commands/supervisor.h"
 #include "server.h"
 
 #define PROGRAM "e2bfs-guest"
@@ -76,7 +78,11 @@ int main(int argc, char **argv)
 {
 	struct attachment attachment;
 
-	prctl(PR_SET_NAME, PROGRAM);
+	prctl(PR_SET_NAME, argc == 1 ? argv[0] : PROGRAM);
+	if (argc == 1 && streq(argv[0], ROLE_SUPERVISE))
+		return supervise();
+	if (argc == 1 && streq(argv[0], ROLE_DISCARD))
+		return discard_input();
 	if (argc == 6 && streq(argv[1], "attach") && parse_u64(argv[4], &attachment.stream) &&
 	    parse_u64(argv[5], &attachment.oldest_awaited))
 		return run_attach(argv[2], argv[3], attachment);

@@ -13,6 +13,8 @@ guest_sources = files(
   'stream.c',
 )
 
+subdir('commands')
+
 # The program runs in the sandbox, so it is static and takes none of this build's options.
 guest_flags = [
   '-std=gnu17',

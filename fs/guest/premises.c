@@ -74,9 +74,12 @@ static char *make_mailbox(const char *spool, const char *mount_id)
 int premises_choose(struct call *call, const char *mount_id, struct premises *out)
 {
 	AUTO_FREE char *memory = spool_in(IN_MEMORY);
+	struct rlimit files;
 	size_t count = 0;
 
 	*out = (struct premises){ .mount_id = mount_id, .spool = choose_spool() };
+	getrlimit(RLIMIT_NOFILE, &files);
+	out->open_files = files.rlim_cur;
 	if ((out->mailboxes[count] = make_mailbox(memory, mount_id)))
 		count++;
 	if ((out->mailboxes[count] = make_mailbox(out->spool, mount_id)))

@@ -2,6 +2,8 @@
  * Threads: read-only once chosen. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include <e2bfs/base/call.h>
 #include <e2bfs/wire/mail.h>
 
@@ -15,6 +17,7 @@ struct premises {
 	char *mailboxes[MOST_MAILBOXES];
 	/* The one of those that lasts longest. */
 	const char *records;
+	rlim_t open_files; /* The limit that it was started with, which commands get. */
 };
 
 /* Borrows the ID. */

@@ -155,6 +155,7 @@ static void detach(void)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(nothing, fd);
 	umask(0);
+	signal(SIGCHLD, SIG_IGN); /* Nobody waits for a supervisor. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGIO, SIG_IGN); /* Somebody waits for a lease of ours. */

@@ -54,6 +54,17 @@ static void unreference_run(struct job_run *run)
 	free(run);
 }
 
+size_t job_input_size(const struct job_input *input)
+{
+	return input->shelved ? chunk_log_size(input->shelved) : input->text.length;
+}
+
+void job_input_clear(struct job_input *input)
+{
+	buf_free(&input->text);
+	chunk_log_free(TAKE(input->shelved));
+}
+
 static void unreference_job(struct job *job)
 {
 	if (--job->references)
@@ -63,7 +74,7 @@ static void unreference_job(struct job *job)
 	if (job->state && job->directory->kind->free_job_state)
 		job->directory->kind->free_job_state(job->state);
 	for (size_t i = 0; i < JOB_MAX_INPUTS; i++)
-		buf_free(&job->inputs[i]);
+		job_input_clear(&job->inputs[i]);
 	free(job->name);
 	free(job);
 }
@@ -163,11 +174,20 @@ bool job_has_ended(struct job *job)
 	return job_run_has_ended(job->run);
 }
 
+void job_run_forget_inputs(struct job_run *run)
+{
+	for (size_t i = 0; i < JOB_MAX_INPUTS; i++)
+		buf_free(&run->inputs[i]);
+}
+
 int job_sync_files(struct call *call, struct job_run *run)
 {
 	AUTO_BUF failures = { 0 };
-	int r = files_sync(call, run->job->directory->sandbox->files, &failures);
 
+	/* All else that a run does is background work. */
+	call->pid = run->starter;
+	int r = files_sync(call, run->job->directory->sandbox->files, &failures);
+	call->pid = 0;
 	if (r == 0)
 		return 0;
 	if (failures.length == 0)
@@ -265,8 +285,7 @@ static void do_work(void *context)
 	struct sandbox *sandbox = directory->sandbox;
 	int result = run->work(&run->call, run);
 
-	for (size_t i = 0; i < JOB_MAX_INPUTS; i++)
-		buf_free(&run->inputs[i]);
+	job_run_forget_inputs(run);
 	if (sandbox) {
 		files_expire(sandbox->files);
 		mount_expire_all(directory->mount);
@@ -316,6 +335,7 @@ struct job_run *job_start(struct job *job)
 
 	run->status = JOB_RUNNING;
 	run->changed = wall_now();
+	run->starter = job->trigger_writer;
 	job->unlinked = 0;
 	if (job->oversized) {
 		job_run_resume(run, refuse_oversized);
@@ -323,7 +343,8 @@ struct job_run *job_start(struct job *job)
 	}
 
 	for (size_t i = 0; i < JOB_MAX_INPUTS; i++)
-		buf_add(&run->inputs[i], buf_text(&job->inputs[i]), job->inputs[i].length);
+		buf_add(&run->inputs[i], buf_text(&job->inputs[i].text),
+			job->inputs[i].text.length);
 	if (kind->prepare)
 		kind->prepare(run);
 	job_run_resume(run, kind->run);

@@ -14,6 +14,7 @@ struct job_directory *job_directory_new(struct mount *mount, struct sandbox *san
 	directory->kind = kind;
 	directory->context = context;
 	directory->workers = workers_new();
+	directory->shelf = log_store_new(UINT64_MAX);
 	pthread_mutex_init(&directory->lock, NULL);
 	pthread_cond_init(&directory->changed, NULL);
 	list_init(&directory->jobs);
@@ -32,6 +33,7 @@ void job_directory_free(struct job_directory *directory)
 	job_forget_all(directory);
 	if (directory->kind->free_context)
 		directory->kind->free_context(directory->context);
+	log_store_free(directory->shelf);
 	table_free(&directory->names);
 	free(directory);
 }

@@ -61,7 +61,8 @@ static struct attributes file_attributes(struct item item)
 	enum job_file file = item.tag;
 
 	if (is_input(file))
-		return job_attributes(item, S_IFREG | 0600, (off_t)job->inputs[file].length);
+		return job_attributes(item, S_IFREG | 0600,
+				      (off_t)job_input_size(&job->inputs[file]));
 	/* Opening refuses to write to an output. A read-only mode would make rm -r ask about each.
 	 */
 	return job_attributes(item, S_IFREG | 0600, job_output_size(job, file));
@@ -209,7 +210,7 @@ static int unlink_file(struct call *call, struct item item, const char *name)
 	job->unlinked |= 1U << file;
 	job->oversized &= ~(1U << file);
 	if (is_input(file))
-		buf_free(&job->inputs[file]);
+		job_input_clear(&job->inputs[file]);
 	return 0;
 }
 

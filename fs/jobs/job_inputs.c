@@ -1,16 +1,20 @@
-/* A job's inputs: small files in memory, of which the trigger starts the job. */
+/* A job's inputs, of which the trigger starts the job. They are in memory while any is open, and
+ * otherwise the long ones are on the directory's shelf. */
 #include "job_private.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 
+#define LONGEST_UNSHELVED 1024
+
 struct input_handle {
 	struct handle handle;
 	struct job *job;
 	unsigned input;
 	bool writes_trigger;
-	bool closed; /* And not written since, so that a release may be on its way. */
+	atomic_bool unadjusted; /* It is the live input, and has changed. */
+	bool closed;            /* And not written since, so that a release may be on its way. */
 };
 
 static struct input_handle *input_of(struct handle *handle)
@@ -18,12 +22,48 @@ static struct input_handle *input_of(struct handle *handle)
 	return CONTAINER_OF(handle, struct input_handle, handle);
 }
 
+/* Needs the lock, as the next does. What cannot be shelved stays in memory. */
+static void shelve(struct job *job)
+{
+	for (size_t i = 0; i < JOB_MAX_INPUTS && !job->input_users; i++) {
+		struct job_input *input = &job->inputs[i];
+		if (input->text.length <= LONGEST_UNSHELVED)
+			continue;
+
+		input->shelved = chunk_log_new(job->directory->shelf);
+		if (chunk_log_append(&(struct call){ 0 }, input->shelved, input->text.data,
+				     input->text.length) == 0)
+			buf_free(&input->text);
+		else
+			chunk_log_free(TAKE(input->shelved));
+	}
+}
+
+static int unshelve(struct call *call, struct job *job)
+{
+	for (size_t i = 0; i < JOB_MAX_INPUTS; i++) {
+		struct job_input *input = &job->inputs[i];
+		if (!input->shelved)
+			continue;
+
+		size_t size = chunk_log_size(input->shelved);
+		ssize_t r = chunk_log_read(call, input->shelved, buf_reserve(&input->text, size),
+					   size, 0);
+		if (r < 0)
+			return (int)r;
+		buf_truncate(&input->text, size);
+		chunk_log_free(TAKE(input->shelved));
+	}
+	return 0;
+}
+
 void job_set_input(struct job *job, unsigned input, const void *bytes, size_t length)
 {
 	LOCKED(&job->directory->lock);
-	buf_free(&job->inputs[input]);
+	job_input_clear(&job->inputs[input]);
 	if (length && !(job->unlinked & 1U << input))
-		buf_add(&job->inputs[input], bytes, length);
+		buf_add(&job->inputs[input].text, bytes, length);
+	shelve(job);
 }
 
 void job_defer_inputs(struct job *job)
@@ -57,7 +97,7 @@ int job_load_inputs(struct call *call, struct job *job)
 /* An input that lost its end must never run, so the job remembers until it is emptied. */
 static int resize(struct call *call, struct job *job, unsigned input, uint64_t size)
 {
-	struct buf *text = &job->inputs[input];
+	struct buf *text = &job->inputs[input].text;
 
 	if (size > JOB_INPUT_LIMIT) {
 		job->oversized |= 1U << input;
@@ -67,8 +107,10 @@ static int resize(struct call *call, struct job *job, unsigned input, uint64_t s
 	if (size > text->length)
 		memset(buf_reserve(text, size - text->length), 0, size - text->length);
 	buf_truncate(text, size);
-	if (size == 0)
+	if (size == 0) {
+		buf_free(text);
 		job->oversized &= ~(1U << input);
+	}
 	job->changed = wall_now();
 	return 0;
 }
@@ -88,7 +130,9 @@ int job_resize_input(struct call *call, struct job *job, unsigned input, off_t s
 
 	LOCKED(&job->directory->lock);
 	job_settle(job);
-	return check_writable(job, input) ?: resize(call, job, input, size);
+	r = check_writable(job, input) ?: unshelve(call, job) ?: resize(call, job, input, size);
+	shelve(job);
+	return r;
 }
 
 static void set_closed(struct input_handle *input, bool closed)
@@ -110,7 +154,7 @@ static ssize_t read_input(struct call *call, struct handle *handle, char *buffer
 			  off_t offset)
 {
 	const struct input_handle *input = input_of(handle);
-	const struct buf *text = &input->job->inputs[input->input];
+	const struct buf *text = &input->job->inputs[input->input].text;
 
 	LOCKED(&input->job->directory->lock);
 	size_t start = MIN((size_t)offset, text->length), length = MIN(size, text->length - start);
@@ -118,12 +162,11 @@ static ssize_t read_input(struct call *call, struct handle *handle, char *buffer
 	return (ssize_t)length;
 }
 
-static int write_input(struct call *call, struct handle *handle, const char *bytes, size_t size,
-		       off_t offset, bool append)
+static int store(struct call *call, struct input_handle *input, const char *bytes, size_t size,
+		 off_t offset, bool append)
 {
-	struct input_handle *input = input_of(handle);
 	struct job *job = input->job;
-	struct buf *text = &job->inputs[input->input];
+	struct buf *text = &job->inputs[input->input].text;
 
 	LOCKED(&job->directory->lock);
 	set_closed(input, false);
@@ -136,13 +179,45 @@ static int write_input(struct call *call, struct handle *handle, const char *byt
 	return r;
 }
 
+static char *copy_text(const struct input_handle *input)
+{
+	LOCKED(&input->job->directory->lock);
+	return xstrdup(buf_text(&input->job->inputs[input->input].text));
+}
+
+static int adjust(struct call *call, struct input_handle *input)
+{
+	if (!atomic_exchange(&input->unadjusted, false))
+		return 0;
+
+	AUTO_RUN *run = job_current_run(input->job);
+	AUTO_FREE char *text = copy_text(input);
+	if (job_run_status(run) != JOB_RUNNING)
+		return 0;
+	return input->job->directory->kind->adjust(call, run, text);
+}
+
+static int write_input(struct call *call, struct handle *handle, const char *bytes, size_t size,
+		       off_t offset, bool append)
+{
+	struct input_handle *input = input_of(handle);
+	const struct job_kind *kind = input->job->directory->kind;
+
+	int r = store(call, input, bytes, size, offset, append);
+	if (r < 0 || !size)
+		return r;
+	input->unadjusted = kind->adjust && input->input == kind->live_input;
+	return bytes[size - 1] == '\n' ? adjust(call, input) : 0;
+}
+
 static int flush_input(struct call *call, struct handle *handle)
 {
 	struct input_handle *input = input_of(handle);
+	int r = adjust(call, input);
 
 	LOCKED(&input->job->directory->lock);
 	set_closed(input, true);
-	return 0;
+	return r;
 }
 
 static void release_input(struct call *call, struct handle *handle)
@@ -157,23 +232,40 @@ static void release_input(struct call *call, struct handle *handle)
 		job->triggered = false;
 		replaced = job_start(job);
 	}
+	job->input_users--;
+	shelve(job);
 }
 
 static int begin_writing(struct call *call, struct job *job, unsigned input, int flags)
 {
-	job_settle(job);
-
 	int r = check_writable(job, input);
+
 	if (r < 0)
 		return r;
 
 	job->unlinked &= ~(1U << input);
 	if (input == JOB_TRIGGER) {
 		job->trigger_writers++;
+		job->trigger_writer = call->pid;
 		/* Opening it for both may be just an editor's look. */
 		job->triggered |= (flags & O_ACCMODE) == O_WRONLY || flags & O_TRUNC;
 	}
 	return flags & O_TRUNC ? resize(call, job, input, 0) : 0;
+}
+
+static int begin_using(struct call *call, struct job *job, unsigned input, int flags, bool writes)
+{
+	LOCKED(&job->directory->lock);
+	if (writes)
+		job_settle(job);
+
+	int r = unshelve(call, job);
+	if (r == 0 && writes)
+		r = begin_writing(call, job, input, flags);
+	if (r == 0)
+		job->input_users++;
+	shelve(job);
+	return r;
 }
 
 int job_open_input(struct call *call, struct job *job, unsigned input, int flags,
@@ -187,11 +279,7 @@ int job_open_input(struct call *call, struct job *job, unsigned input, int flags
 	};
 	bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT;
 
-	int r = job_load_inputs(call, job);
-	if (r == 0 && writes) {
-		LOCKED(&job->directory->lock);
-		r = begin_writing(call, job, input, flags);
-	}
+	int r = job_load_inputs(call, job) ?: begin_using(call, job, input, flags, writes);
 	if (r < 0)
 		return r;
 

@@ -11,6 +11,7 @@ struct job_directory {
 	const struct job_kind *kind;
 	void *context;
 	struct workers *workers;
+	struct log_store *shelf; /* For long inputs. */
 	atomic_bool stopping;
 	atomic_uint holds; /* Of its root and its jobs, by anything but its own list. */
 
@@ -43,6 +44,9 @@ bool job_run_has_ended(const struct job_run *run);
 void job_settle(struct job *job);
 /* Gives the run that the job showed before, which the caller must drop without the lock. */
 struct job_run *job_start(struct job *job);
+
+size_t job_input_size(const struct job_input *input);
+void job_input_clear(struct job_input *input);
 
 /* These take it. */
 

@@ -2,6 +2,7 @@ wire_sources = files(
   'changes.c',
   'circuit.c',
   'codec.c',
+  'commands.c',
   'files.c',
   'looks.c',
   'mail.c',

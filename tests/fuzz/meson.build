@@ -3,7 +3,7 @@
 fuzzers = [
   'build_settings',
   'cell_output',
-  'command_state',
+  'commands',
   'dockerfile',
   'dockerignore',
   'e2b_toml',

@@ -2,6 +2,11 @@
 
 from .support import wait_until
 
+# Bash for a sandbox of the test's own, which prints the pids.
+KILL_GUEST = """for p in /proc/[0-9]*; do
+    read -r name <$p/comm && [[ $name == e2bfs-guest ]] && kill -9 ${p##*/} && echo ${p##*/} || :
+done 2>/dev/null"""
+
 
 class Job:
     """The job NAME in a directory of jobs. job / "stdout" is the path of a file."""

@@ -14,7 +14,7 @@ import pytest
 from harness import run, sh, wait_until
 from harness.jobs import Job, command, numbers, processes_in, until
 
-LISTED = "cmd cwd env error exit_code pid signal status stderr stdin stdout".split()
+LISTED = "cmd cwd env error exit_code pid signal status stderr stdin stdout terminal".split()
 
 
 @pytest.fixture
@@ -151,6 +151,32 @@ def test_the_shell_is_an_ordinary_login_shell(mnt, guest):
     assert job.run("\ufeffif true\r\nthen echo fine\r\nfi\r\n") == b"fine\n"
 
 
+@pytest.fixture
+def profiled(mount, private_server):
+    """profiled(text) gives a job and its guest, in a sandbox with that ~/.bash_profile."""
+    server = private_server()
+    guest = server.guest()
+    job = command(mount(server=server), guest)
+
+    def with_profile(text):
+        guest.write("../.bash_profile", text + "\n")
+        return job, guest
+
+    return with_profile
+
+
+def test_no_profile_keeps_a_command_from_running_in_silence(profiled):
+    harmless = ("set -- x", "shift", "cd /", "set -euC", "read -r line", "exec 3>&- 4>&- 9>&-")
+    for profile in harmless:
+        job, guest = profiled(profile)
+        expected = f"0 {guest.dir} it's\ninput\n".encode()
+        assert job.run('echo $# $PWD "$A"; cat', env='A="it\'s"', stdin="input\n") == expected
+    for profile in ("exec sh", "exit", "exit 3", "set -e; false"):
+        job, guest = profiled(profile)
+        assert "profile" in job.failure("touch ran", stdin="touch ~/*/input-ran\n")
+    assert guest.listdir() == []
+
+
 def test_env_files_as_people_save_them(job):
     env = "\ufeff# note\r\nexport A = 'it is $HOME'\r\n\r\nB=\"two\\nlines\" # why\r\nPATH=/x:/bin"
     assert job.run('printf "%s|" "$A" "$B" "$PATH"', env=env) == b"it is $HOME|two\nlines|/x:/bin|"
@@ -161,6 +187,41 @@ def test_no_input_reaches_a_script_that_envd_logs(job, guest):
     job.await_output(b"started")
     assert f"s3cr3t-{guest.name}" not in guest.sh("cat /proc/[0-9]*/cmdline || true")
     guest.write("go", "")
+
+
+def test_no_variable_reaches_the_disk_that_a_snapshot_copies(job, guest, mount):
+    secret = f"s3cr3t-{guest.name}"
+    search = f"grep -rls -D skip {secret} /var/tmp/e2bfs-* /dev/shm || true"
+    job.start(f"echo ${{#A}}; {until('go')}", env=f"A={secret}").await_output(b"\n")
+    assert guest.sh(search) == ""
+    guest.write("go", "")
+    assert job.wait() == 0 and guest.sh(search) == ""
+    assert job.run("echo ${#A}") == b"%d\n" % len(secret)
+
+    elsewhere = command(mount(), guest, make=False)
+    assert (elsewhere / "env").read_text().splitlines()[1:] == ["A"]
+    assert "env, line 2" in elsewhere.failure("touch ran") and not guest.exists("ran")
+    assert elsewhere.run("echo $A", env="A=again") == b"again\n"
+
+
+def test_long_inputs_of_ended_jobs_take_no_memory(mount, guest, environment):
+    options = environment.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    mnt = mount("memory=8M", "log_cache=1M", env={"ASAN_OPTIONS": options})
+
+    def resident():
+        with open(f"/proc/{mnt.pid}/statm") as statm:
+            return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    scripts = [f"echo {number}; exit\n".ljust(4_000_000, "#") for number in range(16)]
+    jobs = [command(mnt, guest, f"-{number}") for number in range(len(scripts))]
+    before = resident()
+    for number, job in enumerate(jobs):
+        assert job.run(scripts[number]) == b"%d\n" % number
+    grown = resident() - before
+    for job, script in zip(jobs, scripts):
+        assert (job / "cmd").stat().st_size == len(script) and (job / "cmd").read_text() == script
+        shutil.rmtree(job.path)
+    assert grown < 32 << 20
 
 
 def test_bad_inputs_fail_with_a_sentence(job, guest):

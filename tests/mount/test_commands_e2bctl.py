@@ -20,7 +20,8 @@ def test_run_passes_everything_and_leaves_nothing(mnt, guest, work):
     words = ("pwd", ">&2;", "cat;", "exit", "3")
     done = mnt.ctl("run", *words, input=data, cwd=work, text=False, check=False)
     assert (done.returncode, done.stderr) == (3, f"{guest.dir}\n".encode())
-    assert done.stdout == data and own_jobs(guest) == ""
+    assert done.stdout == data
+    wait_until(lambda: own_jobs(guest) == "", "the job to be removed")
 
 
 def test_run_starts_at_home_when_we_are_outside_the_mount(mnt):

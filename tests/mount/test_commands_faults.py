@@ -3,14 +3,25 @@
 import os
 import random
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 from harness import wait_until
-from harness.jobs import Job, command, numbers, processes_in, until
+from harness.jobs import KILL_GUEST, Job, command, numbers, processes_in, until
 
-START = "/process.Process/Start"
+HOG = """
+import os, sys, time
+def fill():
+    try:
+        while os.fork():
+            pass
+        time.sleep(300)
+    except BlockingIOError:
+        pass
+fill(); print("full", flush=True); time.sleep(45); fill(); print("still full"); sys.exit(42)
+"""
 
 
 def spool_of(guest):
@@ -34,9 +45,78 @@ def test_cut_connections_lose_and_double_nothing(link, mount, guest):
 def test_a_start_whose_reply_is_lost_happens_once(link, mount, guest, fault):
     wire = link()
     job = command(mount(url=wire.url), guest)
-    wire.inject(fault, when="after", path=START, count=3)
+    wire.inject(fault, when="after", path="/files", count=3)
     assert job.run("echo x >>starts; echo done") == b"done\n"
-    assert guest.read("starts") == b"x\n" and wire.counters().injected == 3
+    assert guest.read("starts") == b"x\n" and wire.counters().injected > 0
+
+
+def test_a_start_is_not_repeated_though_all_trace_of_it_is_gone(link, mount, private_server):
+    server = private_server()
+    guest, wire = server.guest(), link(server, rtt=0.2)
+    job = command(mount(server=server, url=wire.url), guest)
+    # It takes its files and e2bfs-guest with it before the start can be answered.
+    wire.inject("cut", when="after", path="/files", count=2)
+    job.start(f"{KILL_GUEST}; echo x >>starts; rm -rf /var/tmp/e2bfs-*/v1/{{runs,commands}}")
+    assert job.wait() == 125 and "were deleted" in job.error
+    assert guest.read("starts") == b"x\n"
+
+
+@pytest.mark.timeout(120)
+def test_killing_e2bfs_guest_loses_and_doubles_nothing(mount, private_server):
+    server = private_server()
+    guest, mnt, over = server.guest(), mount(server=server), threading.Event()
+    moments, text = random.Random(4), numbers(1, 200000)
+    count_signals = "n=0; trap '((++n)); echo $n' USR1; echo; while :; do read -t 1 <>gate; done"
+    counter = command(mnt, guest, "-counter").start(f"mkfifo gate; {count_signals}")
+    counter.await_output(b"\n")
+
+    def kill_now_and_then():
+        kills = 0
+        while not over.wait(moments.uniform(0.05, 0.4)):
+            kills += len(guest.sh(KILL_GUEST).split())
+        return kills
+
+    def run_many(lane):
+        job = command(mnt, guest, f"-{lane}")
+        for turn in range(8):
+            with open(job / "stdin", "wb", buffering=0) as stdin:
+                stdin.write(text[:1000])
+                job.start(f"echo {lane} {turn} >>starts; cat; sleep 0.02; seq 9 >&2; exit {turn}")
+                stdin.write(text[1000:])
+            assert job.wait() == turn, job.error
+            assert job.stdout == text and job.stderr == numbers(1, 9)
+        shutil.rmtree(job.path)
+
+    with ThreadPoolExecutor() as pool:
+        killer = pool.submit(kill_now_and_then)
+        try:
+            lanes = [pool.submit(run_many, lane) for lane in range(3)]
+            for count in range(1, 21):
+                counter.write(signal="USR1\n")
+                counter.await_output(b"\n%d\n" % count)
+            for lane in lanes:
+                lane.result()
+        finally:
+            over.set()
+    counter.write(signal="KILL\n")
+    assert (counter.wait(), counter.stdout) == (137, b"\n" + numbers(1, 20))
+    starts = sorted(guest.read("starts").decode().splitlines())
+    assert starts == [f"{lane} {turn}" for lane in range(3) for turn in range(8)]
+    assert killer.result() > 0
+
+
+@pytest.mark.timeout(120)
+def test_a_command_that_holds_every_process_slot_has_its_true_exit_code(mount, few_processes):
+    server = few_processes(40)
+    guest, mnt = server.guest(), mount("cache_timeout=0", server=server)
+    job, late = command(mnt, guest), command(mnt, guest, "-late")
+    guest.write("hog.py", HOG)
+    job.start("exec python3 hog.py").await_output(b"full")
+    assert "no room for another process" in late.failure("true")
+    assert job.path.name in os.listdir(mnt.path / "commands")
+    assert (job.wait(), job.stdout) == (42, b"full\nstill full\n")
+    job.write(signal="KILL\n")
+    wait_until(lambda: late.start("true").wait() == 0, "a free slot")
 
 
 def test_a_follower_outlasts_an_outage(link, mount, guest):
@@ -66,24 +146,21 @@ def test_a_command_ends_while_the_mount_is_dead(mount, guest):
 
     job = command(mount(), guest, make=False)
     assert (job.wait(), job.stdout, job.stderr) == (200, numbers(1, 99999), b"e\n")
-    assert [(job / name).read_text() for name in ("cmd", "env")] == [script, "A='b c'"]
-    assert job.run('echo "$A" "$PWD"') == f"b c {guest.dir}\n".encode()
+    assert (job / "cmd").read_text() == script
+    assert job.run('echo "$A" "$PWD"', env="A='b c'") == f"b c {guest.dir}\n".encode()
 
 
 @pytest.mark.also_busybox
 @pytest.mark.also_dormice
-def test_an_unmount_leaves_the_command_and_no_follower(mount, guest):
+def test_an_unmount_leaves_the_command_and_its_supervisor_alone(mount, guest):
     first = mount()
     command(first, guest).start(f"echo one; {until('go')}; echo two").await_output(b"one")
     command(first, guest, "-last").start("cat >last", stdin="just in time")
     first.unmount()
     wait_until(lambda: guest.exists("last") and guest.read("last") == b"just in time")
 
-    def followers():
-        names = (f"/proc/{pid}/cmdline" for pid in processes_in(guest, spool_of(guest)))
-        return any(word in guest.sh(f"cat {' '.join(names)} || :") for word in ("tail", "follow"))
-
-    wait_until(lambda: not followers(), "the follower to go", timeout=10)
+    (supervisor,) = processes_in(guest, f"$(realpath {spool_of(guest)})")
+    assert guest.sh(f"cat /proc/{supervisor}/cmdline") == "e2bfs-command\0"
     job = command(mount(), guest, make=False)
     assert (job.status, job.stdout) == ("running", b"one\n")
     guest.write("go", "")
@@ -111,11 +188,9 @@ def test_a_command_whose_supervisor_dies_has_failed(mnt, guest):
     assert job.stdout == b"before\n"
 
 
-def test_killing_the_pumps_is_harmless_or_reported(mnt, guest):
-    job = command(mnt, guest)
-    script = f"echo one; sleep 0.2; kill -%s $(cat {spool_of(guest)}/pumps); sleep 0.1; seq 1; :"
-    assert job.run(script % "TERM") == b"one\n1\n"
-    assert "output ends here" in job.failure(script % "KILL")
+def test_only_kill_harms_the_supervisor(mnt, guest):
+    script = "echo one; for s in HUP INT QUIT TERM USR1; do kill -$s $PPID; done; sleep 0.1; seq 1"
+    assert command(mnt, guest).run(script) == b"one\n1\n"
 
 
 def test_a_command_that_deletes_its_spool_keeps_its_error_and_output(mount, guest):

@@ -42,7 +42,8 @@ int local_job_make(struct call *call, const char *mountpoint, const char *kind, 
 	AUTO_FREE char *here = getcwd(NULL, 0) ?: xstrdup("/");
 	AUTO_FREE char *sandbox = sandbox_around(mountpoint);
 	AUTO_FREE char *files = xasprintf("%s/files", sandbox);
-	AUTO_FREE char *made_up = xasprintf("e2bctl-%012" PRIx64, random_u64() >> 16);
+	/* By our pid in it, the mount knows that it need not look for the name in the sandbox. */
+	AUTO_FREE char *made_up = xasprintf("e2bctl-%d-%012" PRIx64, getpid(), random_u64() >> 16);
 
 	if (name && (!*name || strchr(name, '/') || streq(name, ".") || streq(name, "..")))
 		return fail(call, -EINVAL,

@@ -1,5 +1,5 @@
 /* A command's input on its way to the sandbox. One sender at a time uploads what has been written
- * as numbered parts, which the command's supervisor prints in order. */
+ * to a file in the spool, which the command's supervisor passes on. */
 #include "commands.h"
 
 #include <signal.h>
@@ -8,9 +8,7 @@
 
 #include <e2bfs/base/text.h>
 
-#define SMALLEST_PART (16UL << 10)
-#define FIRST_PART (256UL << 10)
-#define LARGEST_PART (8UL << 20)
+#define MOST_WAITING (8UL << 20)
 #define DISCARD_PATIENCE 2.0
 
 struct feed {
@@ -20,9 +18,9 @@ struct feed {
 	struct budget_account account;
 
 	/* The sender's. */
-	uint64_t next_part;
-	size_t part_size;
-	bool uploaded;
+	uint64_t stored;
+	atomic_bool uploaded;
+	atomic_bool unannounced; /* The supervisor may not know of the last part. */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -48,7 +46,6 @@ struct feed *feed_new(struct commands *commands)
 	feed->commands = commands;
 	feed->id = random_u64() ?: 1;
 	feed->references = 1;
-	feed->part_size = FIRST_PART;
 	budget_open(commands->mount->budget, &feed->account);
 	pthread_mutex_init(&feed->lock, NULL);
 	pthread_cond_init(&feed->changed, NULL);
@@ -80,40 +77,27 @@ static bool is_finished(struct call *call)
 	return CONTAINER_OF(call, struct sender, call)->feed->finished;
 }
 
-static int deliver(struct call *call, struct feed *feed, const struct input_part *part)
+/* Sends the start of the bytes, and returns its length. */
+static ssize_t send_part(struct call *call, struct feed *feed, struct iovec bytes, bool last)
 {
-	const struct spool *spool = &feed->commands->spool;
-	struct retry retry = retry_begin(call, spool->envd->link);
-	unsigned setbacks = 0;
-	int r;
-
-	do {
-		while ((r = command_deliver_input(&retry, spool, part, feed->run)) == -EBUSY)
-			retry_progress(&retry);
-	} while (command_persist(&retry, &setbacks, &r));
-	feed->next_part++;
-	return r;
-}
-
-/* Sends the start of the bytes, and returns its length. Parts shrink until they get through. */
-static ssize_t send_part(struct call *call, struct feed *feed, const char *bytes, size_t length)
-{
-	const struct spool *spool = &feed->commands->spool;
-	struct retry retry = retry_begin(call, spool->envd->link);
-	struct input_part part = { .input = feed->id, .number = feed->next_part };
+	struct sandbox *sandbox = feed->commands->sandbox;
+	struct retry retry = retry_begin(call, sandbox->envd->link);
+	struct command_input part = { .input = feed->id, .offset = feed->stored, .last = last };
 	unsigned setbacks = 0;
 	int r;
 
 	feed->uploaded = true;
 	do {
-		length = MIN(length, feed->part_size);
-		r = command_upload_input(&retry, spool, &part, bytes, length);
-		if (r < 0)
-			feed->part_size = MAX(length / 2, SMALLEST_PART);
-		else if (length == feed->part_size && !retry.failures)
-			feed->part_size = MIN(length * 2, LARGEST_PART);
-	} while (command_persist(&retry, &setbacks, &r));
-	return r ?: deliver(call, feed, &part) ?: (ssize_t)length;
+		size_t fitting = sandbox->channel->upload_pace.size;
+		bytes.iov_len = MIN(bytes.iov_len, fitting);
+		part.run = feed->run;
+		r = command_send_input(&retry, sandbox, part, bytes);
+	} while (r != -ESTALE && command_persist(&retry, &setbacks, &r));
+	feed->unannounced = r == 0 && !part.run;
+	if (r < 0)
+		return r;
+	feed->stored += bytes.iov_len;
+	return (ssize_t)bytes.iov_len;
 }
 
 /* From here on, the static functions need the lock. */
@@ -128,7 +112,8 @@ static int send_waiting(struct call *call, struct feed *feed)
 	{
 		UNLOCKED(&feed->lock);
 		for (size_t at = 0; r >= 0 && at < batch.length; at += r)
-			r = send_part(call, feed, batch.data + at, batch.length - at);
+			r = send_part(call, feed,
+				      (struct iovec){ batch.data + at, batch.length - at }, false);
 	}
 	if (r >= 0)
 		feed->delivered += batch.length;
@@ -144,19 +129,24 @@ static int send_end(struct call *call, struct feed *feed)
 	feed->ended = true;
 	UNLOCKED(&feed->lock);
 	if (lost)
-		return command_signal(call, &feed->commands->spool, feed->run, SIGKILL);
-	return deliver(call, feed,
-		       &(struct input_part){ .input = feed->id, .number = feed->next_part });
+		return command_signal(call, feed->commands->sandbox, feed->run, SIGKILL);
+	return (int)send_part(call, feed, (struct iovec){ 0 }, true);
 }
 
-/* A supervisor clears up what it leaves unread, but not what lands after its end. */
+static int announce(struct call *call, struct feed *feed)
+{
+	UNLOCKED(&feed->lock);
+	return (int)send_part(call, feed, (struct iovec){ 0 }, false);
+}
+
+/* A supervisor clears up after itself, but there may have been none. */
 static void discard(struct feed *feed)
 {
 	struct call call = { .patience = DISCARD_PATIENCE };
 
 	feed->uploaded = false;
 	UNLOCKED(&feed->lock);
-	command_discard_input(&call, &feed->commands->spool, feed->id);
+	command_discard_input(&call, feed->commands->sandbox, feed->id);
 }
 
 static bool has_bytes_to_send(const struct feed *feed)
@@ -169,6 +159,11 @@ static bool should_end(const struct feed *feed)
 	return feed->run && (feed->writers == 0 || feed->error) && !feed->ended && !feed->finished;
 }
 
+static bool should_announce(const struct feed *feed)
+{
+	return feed->run && feed->unannounced && !feed->finished;
+}
+
 static bool should_discard(const struct feed *feed)
 {
 	return feed->finished && feed->uploaded && !feed->ended;
@@ -176,7 +171,8 @@ static bool should_discard(const struct feed *feed)
 
 static bool has_work(const struct feed *feed)
 {
-	return has_bytes_to_send(feed) || should_end(feed) || should_discard(feed);
+	return has_bytes_to_send(feed) || should_end(feed) || should_announce(feed) ||
+	       should_discard(feed);
 }
 
 static void take_step(struct call *call, struct feed *feed)
@@ -187,9 +183,14 @@ static void take_step(struct call *call, struct feed *feed)
 		r = send_waiting(call, feed);
 	else if (should_end(feed))
 		r = send_end(call, feed);
+	else if (should_announce(feed))
+		r = announce(call, feed);
 	else
 		discard(feed);
 
+	/* The command has closed its input. */
+	if (r == -EPIPE)
+		feed->finished = true;
 	if (r < 0 && !feed->error && !feed->finished) {
 		feed->error = r;
 		feed->ended = false;
@@ -237,7 +238,7 @@ static int check(struct call *call, const struct feed *feed)
 static int wait_for_sender(struct call *call, struct feed *feed)
 {
 	return check(call, feed)
-		       ?: link_check(call, feed->commands->spool.envd->link)
+		       ?: link_check(call, feed->commands->sandbox->envd->link)
 		       ?: call_wait(call, &feed->changed, &feed->lock);
 }
 
@@ -267,7 +268,7 @@ int feed_write(struct call *call, struct feed *feed, const char *bytes, size_t l
 		int r = feed->finished ? -EPIPE : check(call, feed);
 		if (r < 0)
 			return r;
-		if (feed->waiting.length + length <= MAX(LARGEST_PART, length) &&
+		if (feed->waiting.length + length <= MAX(MOST_WAITING, length) &&
 		    budget_try_take(&feed->account, length))
 			break;
 		r = wait_for_sender(call, feed);

@@ -1,264 +1,260 @@
-/* Brings a command's output here: by a stream while it trickles, by GET while it pours. Both go on
- * from the size of the local log, so no byte is lost or doubled whenever either breaks. */
+/* Brings a command's output here: with the news while it trickles, by GET while it pours. Both go
+ * on from the size of the local log, so no byte is lost or doubled whenever either breaks. */
 #include "commands.h"
 
-#include <e2bfs/e2b/script.h>
+#include <e2bfs/base/text.h>
 
-#define MOST_INOTIFY_FOLLOWERS 32
-/* Scripts that have yet to answer. Hundreds at once would be so slow that each looked stalled, and
- * its retry would add to the load. */
-#define MOST_STARTING 8
 /* What the buffers of one GET may come to, here and in the kernel. */
 #define DOWNLOAD_COST (2UL << 20)
-/* Followers that keep ending at once, and for nothing, are started no more often than this. */
-#define IDLE_ROUND_SECONDS 0.2
 
-struct following {
+/* A GET of a log, which passes on no byte that a terminal's supervisor may have freed. */
+struct log_download {
+	struct envd_range range;
 	struct call *call;
-	struct job_run *run;
-	struct command_run *state;
-	struct command_follower follower;
-	bool described; /* In this attempt. */
-	bool may_have_started;
-	unsigned idle_rounds, setbacks;
+	const struct command_log *log;
+	struct log_sink sink;
 };
 
-static int download(struct retry *retry, const struct command_log *log, struct envd_range *range)
+static int take_downloaded(void *context, const char *bytes, size_t length)
 {
+	const struct log_download *download = context;
+
+	if (download->log->run->keyboard &&
+	    download->range.file_size > download->range.offset + TERMINAL_HISTORY)
+		return fail(download->call, -ENODATA,
+			    "only the last %lu MiB of a terminal's output are kept",
+			    TERMINAL_HISTORY >> 20);
+	return download->sink.take(download->sink.context, bytes, length);
+}
+
+static void prepare_download(struct log_download *download, uint64_t offset, uint64_t length)
+{
+	download->range = (struct envd_range){
+		.offset = offset,
+		.length = length,
+		.take = take_downloaded,
+		.context = download,
+	};
+}
+
+static int try_download(struct retry *retry, struct log_download *download)
+{
+	const struct command_log *log = download->log;
 	struct commands *commands = log->run->commands;
 
 	int r = budget_take(retry->call, &commands->downloads, DOWNLOAD_COST);
 	if (r < 0)
 		return r;
 
-	r = command_read_log(retry, &commands->spool, log->run->id, log->which, range);
+	r = command_download(retry, commands->sandbox, log->run->id, command_log_file(log->which),
+			     &download->range);
 	budget_give(&commands->downloads, DOWNLOAD_COST);
 	return r;
 }
 
-int command_fetch_log(struct call *call, void *context, uint64_t offset, uint64_t length,
-		      const struct log_sink *sink)
+static int fetch_log(struct call *call, void *context, uint64_t offset, uint64_t length,
+		     const struct log_sink *sink)
 {
-	const struct command_log *log = context;
-	struct retry retry = retry_begin(call, log->run->commands->spool.envd->link);
-	struct envd_range range = {
-		.offset = offset,
-		.length = length,
-		.take = sink->take,
-		.context = sink->context,
-	};
+	struct log_download download = { .call = call, .log = context, .sink = *sink };
+	struct retry retry = retry_begin(call, download.log->run->commands->sandbox->envd->link);
 	int r;
 
+	prepare_download(&download, offset, length);
 	do
-		r = download(&retry, log, &range);
+		r = try_download(&retry, &download);
 	while (retry_again(&retry, &r));
 	return r;
 }
 
-void command_show_state(struct job_run *run, const struct command_state *state)
+struct command_run *command_run_attach(struct job_run *run, uint64_t id, enum launch launch,
+				       struct terminal_size terminal)
 {
-	if (state->session)
-		job_run_set_note(run, COMMAND_PID_NOTE, SCRIPT_NUMBER(state->session));
+	struct command_run *state = NEW(struct command_run);
+
+	state->commands = commands_of(run->job);
+	state->id = id;
+	state->launch = launch;
+	state->terminal = terminal;
+	if (terminal.columns)
+		state->keyboard = keyboard_new(run);
+	for (unsigned i = 0; id && i < COMMAND_LOGS; i++) {
+		state->logs[i] = (struct command_log){ state, i };
+		chunk_log_set_source(run->logs[i],
+				     (struct log_source){ fetch_log, &state->logs[i] });
+	}
+	run->state = state;
+	return state;
 }
 
-static void confirm_launch(struct following *following)
+void command_show_pid(struct job_run *run, uint64_t pid)
 {
-	struct command_run *state = following->state;
-	struct command *command = following->run->job->state;
+	AUTO_FREE char *text = xasprintf("%" PRIu64, pid);
+
+	if (pid)
+		job_run_set_note(run, COMMAND_PID_NOTE, text);
+}
+
+static const char *sentence_for(const struct command_state *state)
+{
+	if (state->phase == COMMAND_LOST)
+		return "the command's end is unknown: the sandbox was restarted, or the process "
+		       "that "
+		       "records it was killed";
+	if (state->phase == COMMAND_DELETED)
+		return "the command's end is unknown: its files in the sandbox were deleted, so "
+		       "spare "
+		       "e2bfs-* when you clear /var/tmp";
+	if (streq(state->problem, PROBLEM_CWD))
+		return "cwd is not a directory that the user can enter in the sandbox";
+	if (streq(state->problem, PROBLEM_PROFILE))
+		return "the command did not run, since the login shell's profile ended or replaced "
+		       "the "
+		       "shell: in ~/.bash_profile, keep exit and exec for when [[ $- == *i* ]]";
+	if (strstr(state->problem, "No space left") || strstr(state->problem, "uota exceeded"))
+		return "the sandbox's disk is full, so the command's output ends here";
+	return NULL;
+}
+
+int command_result(struct call *call, const struct command_state *state)
+{
+	const char *sentence = sentence_for(state);
+
+	if (sentence)
+		return fail(call, -EIO, "%s", sentence);
+	if (*state->problem)
+		return fail(call, -EIO, "the command's output ends here: %s", state->problem);
+	return state->exit_code;
+}
+
+/* Nothing that a survey has found before now is news. */
+static void note_named(struct job *job, uint64_t run)
+{
+	struct command *command = job->state;
+
+	LOCKED(&commands_of(job)->lock);
+	command->named_run = run;
+	command->named_at = monotonic_now();
+}
+
+static void confirm_launch(struct job_run *run)
+{
+	struct command_run *state = run->state;
 
 	if (state->input)
 		feed_connect(state->input, state->id);
 	state->launch = LAUNCH_CONFIRMED;
 	state->commands->undelivered--;
-
-	LOCKED(&state->commands->lock);
-	command->named_run = state->id;
-	command->named_at = monotonic_now();
-}
-
-/* No survey is going to find it, but what this mount has of it must stay until it is removed. */
-static void keep_locally(struct job *job)
-{
-	LOCKED(&commands_of(job)->lock);
-	((struct command *)job->state)->named_run = 0;
-}
-
-static int begin_starting(struct call *call, struct commands *commands)
-{
-	int r = 0;
-
-	LOCKED(&commands->lock);
-	while (r == 0 && commands->starting == MOST_STARTING)
-		r = call_wait(call, &commands->may_start, &commands->lock);
-	commands->starting += r == 0;
-	return r;
-}
-
-static void end_starting(struct commands *commands)
-{
-	LOCKED(&commands->lock);
-	commands->starting--;
-	pthread_cond_signal(&commands->may_start);
-}
-
-static void on_state(void *context, const struct command_state *state)
-{
-	struct following *following = context;
-
-	following->described = true;
-	end_starting(following->state->commands);
-	if (following->state->launch != LAUNCH_CONFIRMED)
-		confirm_launch(following);
-	command_show_state(following->run, state);
-}
-
-static int on_output(void *context, enum process_output which, const char *bytes, size_t length)
-{
-	struct following *following = context;
-
-	return job_run_write(following->call, following->run, which, bytes, length);
+	note_named(run->job, state->id);
 }
 
 struct backlog {
-	struct following *following;
-	enum process_output which;
+	struct call *call;
+	struct job_run *run;
+	enum command_log_name which;
 };
 
-static int on_backlog(void *context, const char *bytes, size_t length)
+static int take_backlog(void *context, const char *bytes, size_t length)
 {
 	const struct backlog *backlog = context;
 
-	return on_output(backlog->following, backlog->which, bytes, length);
+	return job_run_write(backlog->call, backlog->run, backlog->which, bytes, length);
 }
 
-static int catch_up(struct retry *retry, struct following *following, enum process_output which)
+static int download_backlog(struct backlog *backlog, uint64_t offset, uint64_t length)
 {
-	struct chunk_log *log = following->run->logs[which];
-	uint64_t have = chunk_log_size(log), size = following->follower.last.sizes[which];
-
-	if (size <= have)
-		return 0;
-	/* It would only push itself out of the cache. */
-	if (size - have > following->state->commands->mount->options.log_cache) {
-		chunk_log_extend(log, size);
-		job_run_grew(following->run);
-		return 0;
-	}
-
-	struct envd_range range = {
-		.offset = have,
-		.length = size - have,
-		.take = on_backlog,
-		.context = &(struct backlog){ following, which },
+	const struct command_run *state = backlog->run->state;
+	struct retry retry = retry_begin(backlog->call, state->commands->sandbox->envd->link);
+	struct log_download download = {
+		.call = backlog->call,
+		.log = &state->logs[backlog->which],
+		.sink = { take_backlog, backlog },
 	};
-	int r = download(retry, &following->state->logs[which], &range);
-	if (r == 0 && range.filled < range.length)
-		return fail(retry->call, -ESTALE,
+	unsigned setbacks = 0;
+	int r;
+
+	prepare_download(&download, offset, length);
+	do
+		r = try_download(&retry, &download);
+	while (r != -ENODATA && command_persist(&retry, &setbacks, &r));
+	if (r == 0 && download.range.filled < length)
+		return fail(backlog->call, -ESTALE,
 			    "the command's log has been cut short in the sandbox");
 	return r;
 }
 
-static uint64_t total_size(const struct job_run *run)
+/* What would only push itself out of the cache is left until it is read. */
+static int catch_up(struct backlog *backlog, uint64_t size)
 {
-	return chunk_log_size(run->logs[PROCESS_STDOUT]) +
-	       chunk_log_size(run->logs[PROCESS_STDERR]);
+	struct chunk_log *log = backlog->run->logs[backlog->which];
+	uint64_t have = chunk_log_size(log);
+	int r = -ENODATA;
+
+	if (size <= have)
+		return 0;
+	if (size - have <= commands_of(backlog->run->job)->mount->options.log_cache)
+		r = download_backlog(backlog, have, size - have);
+	if (r != -ENODATA)
+		return r;
+	chunk_log_extend(log, size);
+	job_run_grew(backlog->run);
+	return 0;
 }
 
-static int stream(struct retry *retry, struct following *following)
+static int take_in(struct call *call, struct job_run *run, const struct tidings *tidings)
 {
-	struct command_follower *follower = &following->follower;
-	struct commands *commands = following->state->commands;
+	int r = 0;
 
-	for (unsigned i = 0; i < COMMAND_LOGS; i++)
-		follower->offsets[i] = chunk_log_size(following->run->logs[i]);
-	following->described = false;
-
-	int r = begin_starting(retry->call, commands);
-	if (r < 0)
-		return r;
-
-	r = command_follow(retry, &commands->spool, follower);
-	if (!following->described) {
-		end_starting(commands);
-		return r;
+	command_show_pid(run, tidings->state.session);
+	for (unsigned i = 0; i < COMMAND_LOGS && r == 0; i++) {
+		const struct buf *tail = &tidings->tails[i];
+		r = catch_up(&(struct backlog){ call, run, i },
+			     tidings->state.sizes[i] - tail->length);
+		if (r == 0 && tail->length)
+			r = job_run_write(call, run, i, tail->data, tail->length);
 	}
-	follower->start = NULL;
-	/* The time that it stood open is no part of an outage. */
-	*retry = retry_begin(retry->call, retry->link);
 	return r;
 }
 
-/* 1 once the run has ended and all of its output is in. */
-static int follow_once(struct retry *retry, struct following *following)
-{
-	uint64_t size_before = total_size(following->run);
-	double began = monotonic_now();
-	int r = stream(retry, following);
-
-	for (unsigned i = 0; r == 0 && i < COMMAND_LOGS; i++)
-		r = catch_up(retry, following, i);
-
-	if (r == 0 && following->follower.last.phase != COMMAND_RUNNING)
-		return 1;
-
-	bool idle = following->described && total_size(following->run) == size_before;
-	following->idle_rounds = idle ? following->idle_rounds + 1 : 0;
-	if (following->idle_rounds > 2 && monotonic_now() - began < IDLE_ROUND_SECONDS)
-		return call_sleep(retry->call, IDLE_ROUND_SECONDS) ?: r;
-	return r;
-}
-
-/* A start is given up only if it cannot have happened, or if the sandbox itself refuses it. */
-static bool should_go_on(struct retry *retry, struct following *following, int *result)
-{
-	struct call probe = { 0 };
-
-	if (!following->follower.start)
-		return command_persist(retry, &following->setbacks, result);
-
-	following->may_have_started |= retry->may_have_run;
-	if (!following->may_have_started)
-		return retry_again(retry, result);
-	if (*result == -EAGAIN || link_check(&probe, retry->link) < 0)
-		return command_persist(retry, &following->setbacks, result);
-	return false;
-}
-
-static int explain_refusal(struct call *call, int error)
-{
-	if (error == -EBUSY)
-		return fail(call, error, "another mount is running a command of this name");
-	return fail(call, error, "the command could not be started: %s", call_cause(call, error));
-}
-
-int command_follow_run(struct call *call, struct job_run *run, const struct command_start *start)
+static int follow_to_end(struct call *call, struct job_run *run, struct hearing *hearing)
 {
 	struct command_run *state = run->state;
-	struct commands *commands = state->commands;
-	struct following following = { .call = call, .run = run, .state = state };
-	struct retry retry = retry_begin(call, commands->spool.envd->link);
-	int r;
 
-	following.follower = (struct command_follower){
-		.run = state->id,
-		.start = start,
-		.state = on_state,
-		.output = on_output,
-		.context = &following,
-		.may_use_inotify = ++commands->followers <= MOST_INOTIFY_FOLLOWERS,
-	};
-	do {
-		while ((r = follow_once(&retry, &following)) == 0)
-			following.setbacks = 0;
-	} while (r < 0 && should_go_on(&retry, &following, &r));
-	commands->followers--;
+	for (;;) {
+		AUTO(tidings_free) struct tidings tidings = { 0 };
 
-	const struct command_state *last = &following.follower.last;
-	if (r < 0 && following.follower.start)
-		return explain_refusal(call, r);
-	if (r < 0)
-		return fail(call, r, "the command's end is unknown: %s", call_cause(call, r));
-	if (last->deleted)
-		keep_locally(run->job);
-	return last->phase == COMMAND_FAILED ? fail(call, -EIO, "%s", last->why) : last->exit_code;
+		int r = listener_await(call, state->commands->listener, hearing, &tidings);
+		if (r == 0)
+			r = take_in(call, run, &tidings);
+		if (r < 0)
+			return fail(call, r, "the command's end is unknown: %s",
+				    call_cause(call, r));
+		if (tidings.state.phase == COMMAND_RUNNING)
+			continue;
+
+		/* No survey will find one that was deleted, but what is here must stay. */
+		note_named(run->job, tidings.state.phase == COMMAND_DELETED ? 0 : state->id);
+		state->logs_are_final = !tidings.state.lingers;
+		return command_result(call, &tidings.state);
+	}
+}
+
+int command_follow_run(struct call *call, struct job_run *run)
+{
+	struct command_run *state = run->state;
+	struct listener *listener = state->commands->listener;
+	struct command_interest interest = { state->id, state->launch != LAUNCH_CONFIRMED };
+	struct hearing hearing;
+
+	for (unsigned i = 0; i < COMMAND_LOGS; i++)
+		interest.offsets[i] = chunk_log_size(run->logs[i]);
+
+	/* Before the start, so that the two requests travel together. */
+	listener_add(listener, &hearing, &interest);
+	int r = interest.expected ? command_start_run(call, run) : 0;
+	if (r == 0 && interest.expected)
+		confirm_launch(run);
+	if (r == 0)
+		r = follow_to_end(call, run, &hearing);
+	listener_remove(listener, &hearing);
+	return r;
 }

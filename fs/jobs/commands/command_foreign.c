@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include <e2bfs/base/text.h>
-#include <e2bfs/e2b/script.h>
+#include <e2bfs/e2b/process.h>
 
 #define PREFIX "pid-"
 #define LONGEST_TEXT 4096UL
@@ -59,7 +59,7 @@ static void learn(struct commands *commands, json_object *process, double began)
 	AUTO_BUF line = { 0 };
 
 	add_command_line(&line, config);
-	if (pid <= 0 || pid > UINT32_MAX || strstr(buf_text(&line), SCRIPT_MARK))
+	if (pid <= 0 || pid > UINT32_MAX || channel_owns_script(buf_text(&line)))
 		return;
 
 	AUTO_FREE char *name = xasprintf(PREFIX "%u", (unsigned)pid);
@@ -77,8 +77,8 @@ static void learn(struct commands *commands, json_object *process, double began)
 	set_line(job, COMMAND_CWD, json_get_string(config, "cwd", ""));
 
 	AUTO_RUN *run = job_run_new(job);
-	command_run_attach(run, 0, LAUNCH_CONFIRMED);
-	job_run_set_note(run, COMMAND_PID_NOTE, SCRIPT_NUMBER(pid));
+	command_run_attach(run, 0, LAUNCH_CONFIRMED, (struct terminal_size){ 0 });
+	command_show_pid(run, pid);
 	job_show(job, run);
 }
 
@@ -107,12 +107,12 @@ static void forget_if_vanished(void *began, struct job *job)
 
 int foreign_survey(struct call *call, struct commands *commands, double began)
 {
-	struct retry retry = retry_begin(call, commands->spool.envd->link);
+	struct retry retry = retry_begin(call, commands->sandbox->envd->link);
 	AUTO_JSON *reply = NULL;
 	int r;
 
 	do
-		r = process_call(&retry, commands->spool.envd, "List", NULL, &reply);
+		r = process_call(&retry, commands->sandbox->envd, "List", NULL, &reply);
 	while (retry_again(&retry, &r));
 	if (r < 0)
 		return r;
@@ -147,13 +147,15 @@ static int on_output(void *context, enum process_output which, const char *bytes
 {
 	struct attachment *attachment = context;
 
-	return job_run_write(&attachment->call, attachment->run, which, bytes, length);
+	return job_run_write(&attachment->call, attachment->run,
+			     which == PROCESS_STDOUT ? COMMAND_STDOUT : COMMAND_STDERR, bytes,
+			     length);
 }
 
 /* Returns the exit code, or -EINTR once nobody watches. */
 static int follow(struct attachment *attachment)
 {
-	struct envd *envd = commands_of(attachment->run->job)->spool.envd;
+	struct envd *envd = commands_of(attachment->run->job)->sandbox->envd;
 	struct retry retry = retry_begin(&attachment->call, envd->link);
 	struct process_stream stream = {
 		.started = on_started,
@@ -219,7 +221,7 @@ void foreign_watch(struct job_run *run, int change)
 
 int foreign_signal(struct call *call, struct job_run *run, int signal)
 {
-	struct envd *envd = commands_of(run->job)->spool.envd;
+	struct envd *envd = commands_of(run->job)->sandbox->envd;
 	struct retry retry = retry_begin(call, envd->link);
 	int r;
 

@@ -1,4 +1,5 @@
-/* A command's `stdin`. Like a pipe, it has no offsets and keeps nothing to read back. */
+/* A command's `stdin`. Like a pipe, it has no offsets and keeps nothing to read back. That of a
+ * terminal never ends, and any mount may write to it. */
 #include "commands.h"
 
 #include <fcntl.h>
@@ -10,12 +11,40 @@
 
 struct stdin_handle {
 	struct handle handle;
-	struct feed *feed;
+	struct job *job;
+	struct feed *feed; /* If it was opened for that. */
+	/* The run on whose terminal it types, once there is one. Held. */
+	struct job_run *_Atomic typing;
 };
 
-static struct feed *feed_of(struct handle *handle)
+static struct stdin_handle *stdin_of(struct handle *handle)
 {
-	return CONTAINER_OF(handle, struct stdin_handle, handle)->feed;
+	return CONTAINER_OF(handle, struct stdin_handle, handle);
+}
+
+static struct keyboard *keyboard_of(const struct job_run *run)
+{
+	const struct command_run *state = run->state;
+
+	return state ? state->keyboard : NULL;
+}
+
+/* A writer that came before the start goes over to the terminal, so that keys reach no disk. */
+static int find_terminal(struct call *call, struct stdin_handle *input)
+{
+	if (input->typing)
+		return 0;
+
+	AUTO_RUN *run = job_current_run(input->job);
+	if (job_run_status(run) != JOB_RUNNING || !keyboard_of(run) ||
+	    ((const struct command_run *)run->state)->input != input->feed)
+		return 0;
+
+	int r = feed_flush(call, input->feed);
+	if (r == 0 &&
+	    atomic_compare_exchange_strong(&input->typing, &(struct job_run *){ NULL }, run))
+		job_run_hold(run);
+	return r;
 }
 
 static ssize_t read_stdin(struct call *call, struct handle *handle, char *buffer, size_t size,
@@ -27,18 +56,40 @@ static ssize_t read_stdin(struct call *call, struct handle *handle, char *buffer
 static int write_stdin(struct call *call, struct handle *handle, const char *bytes, size_t size,
 		       off_t offset, bool append)
 {
-	return feed_write(call, feed_of(handle), bytes, size);
+	struct stdin_handle *input = stdin_of(handle);
+
+	int r = find_terminal(call, input);
+	if (r < 0)
+		return r;
+	if (input->typing)
+		return keyboard_write(call, keyboard_of(input->typing), bytes, size);
+	return feed_write(call, input->feed, bytes, size);
 }
 
+static int sync_stdin(struct call *call, struct handle *handle)
+{
+	struct stdin_handle *input = stdin_of(handle);
+
+	if (input->typing)
+		return keyboard_flush(call, keyboard_of(input->typing));
+	return feed_flush(call, input->feed);
+}
+
+/* Whoever leaves a terminal because the link is dead must not be kept waiting for it. */
 static int flush_stdin(struct call *call, struct handle *handle)
 {
-	return feed_flush(call, feed_of(handle));
+	return stdin_of(handle)->typing ? 0 : sync_stdin(call, handle);
 }
 
 static void release_stdin(struct call *call, struct handle *handle)
 {
-	feed_remove_writer(feed_of(handle));
-	free(CONTAINER_OF(handle, struct stdin_handle, handle));
+	AUTO_FREE struct stdin_handle *input = stdin_of(handle);
+
+	if (input->feed)
+		feed_remove_writer(input->feed);
+	if (input->typing)
+		job_run_drop(input->typing);
+	job_drop(input->job);
 }
 
 void stdin_discard(struct job *job)
@@ -53,10 +104,10 @@ void stdin_discard(struct job *job)
 }
 
 /* The feed, with a writer added, or NULL if the command runs without one. */
-static struct feed *join_feed(struct job *job, int flags)
+static struct feed *join_feed(struct job_run *run, int flags)
 {
+	struct job *job = run->job;
 	struct command *command = job->state;
-	AUTO_RUN *run = job_current_run(job);
 
 	if (job_run_status(run) == JOB_RUNNING) {
 		const struct command_run *state = run->state;
@@ -78,7 +129,7 @@ static int open_stdin(struct call *call, struct item item, int flags, struct han
 		.read = read_stdin,
 		.write = write_stdin,
 		.flush = flush_stdin,
-		.sync = flush_stdin,
+		.sync = sync_stdin,
 		.release = release_stdin,
 	};
 
@@ -87,14 +138,22 @@ static int open_stdin(struct call *call, struct item item, int flags, struct han
 		return 0;
 	}
 
-	struct feed *feed = join_feed(item.object, flags);
-	if (!feed)
+	struct job *job = item.object;
+	AUTO_RUN *run = job_current_run(job);
+	bool types = job_run_status(run) == JOB_RUNNING && keyboard_of(run);
+	struct feed *feed = types ? NULL : join_feed(run, flags);
+	if (!types && !feed)
 		return fail(call, -EPIPE,
 			    "the input of %s has ended: open stdin before cmd, and keep it open",
-			    ((struct job *)item.object)->name);
+			    job->name);
 
 	struct stdin_handle *opened = NEW(struct stdin_handle);
-	*opened = (struct stdin_handle){ { .ops = &ops, .direct = true }, feed };
+	opened->handle = (struct handle){ .ops = &ops, .direct = true };
+	opened->job = job;
+	opened->feed = feed;
+	if (types)
+		opened->typing = TAKE(run);
+	job_hold(job);
 	*out = &opened->handle;
 	return 0;
 }

@@ -1,8 +1,6 @@
 /* Finds the commands that other mounts have started, run again or removed. */
 #include "commands.h"
 
-#include <limits.h>
-
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>
 
@@ -10,17 +8,25 @@
 #define BACKGROUND_PATIENCE 2.0
 #define BACKGROUND_INTERVAL 1.0
 
-typedef int surveyor(struct call *call, struct commands *commands, double began);
+/* Returns whether it has seen all that there is. With a name, it need look for no more than that.
+ */
+typedef int surveyor(struct call *call, struct commands *commands, const char *name, double began);
+
+bool is_callers_own(const struct call *call, const char *name)
+{
+	AUTO_FREE char *prefix = xasprintf("e2bctl-%d-", (int)call->pid);
+
+	return call->pid && starts_with(name, prefix);
+}
 
 static int follow_found(struct call *call, struct job_run *run)
 {
-	return command_follow_run(call, run, NULL);
-}
+	struct keyboard *keyboard = ((struct command_run *)run->state)->keyboard;
+	int r = command_follow_run(call, run);
 
-static bool is_job_name(const char *name)
-{
-	return *name && !streq(name, ".") && !streq(name, "..") && !strchr(name, '/') &&
-	       strlen(name) <= NAME_MAX && !is_foreign_name(name);
+	if (keyboard)
+		keyboard_finish(keyboard);
+	return r;
 }
 
 /* What this mount did after the survey began is newer than what the survey says. */
@@ -42,13 +48,15 @@ static void adopt(struct job *job, const struct command_state *found)
 	struct commands *commands = commands_of(job);
 	AUTO_RUN *run = job_run_new(job);
 
-	command_run_attach(run, found->run, LAUNCH_CONFIRMED);
-	command_show_state(run, found);
+	command_run_attach(run, found->run, LAUNCH_CONFIRMED, found->terminal);
+	command_show_pid(run, found->session);
 	for (unsigned i = 0; i < COMMAND_LOGS; i++)
 		chunk_log_extend(run->logs[i], found->sizes[i]);
-	if (found->phase != COMMAND_RUNNING)
-		job_run_end(run, found->phase == COMMAND_FAILED ? -EIO : found->exit_code,
-			    found->why);
+	if (found->phase != COMMAND_RUNNING) {
+		struct call outcome = { 0 };
+		int result = command_result(&outcome, found);
+		job_run_end(run, result, outcome.why);
+	}
 	if (job_show(job, run) < 0)
 		return;
 
@@ -74,15 +82,16 @@ static void extend_ended(struct job *job, const struct command_state *found)
 		return;
 	for (unsigned i = 0; i < COMMAND_LOGS; i++)
 		chunk_log_extend(run->logs[i], found->sizes[i]);
-	state->logs_are_final = found->phase != COMMAND_RUNNING && found->pumps == 0;
+	state->logs_are_final = found->phase != COMMAND_RUNNING && !found->lingers;
 }
 
-static void learn(struct commands *commands, const struct command_state *found, double began)
+static void learn(struct commands *commands, const struct command_entry *entry, double began)
 {
-	AUTO_JOB *job = job_find(commands->directory, found->name);
+	const struct command_state *found = &entry->state;
+	AUTO_JOB *job = job_find(commands->directory, entry->name);
 
 	if (!job) {
-		job = job_new(commands->directory, found->name);
+		job = job_new(commands->directory, entry->name);
 		job->state = NEW(struct command);
 	}
 	if (is_news(job, found->run, began))
@@ -105,20 +114,102 @@ static void forget_if_missing(void *began, struct job *job)
 		job_forget(job);
 }
 
-static int survey_spool(struct call *call, struct commands *commands, double began)
+static int survey_spool(struct call *call, struct commands *commands, const char *name,
+			double began)
 {
-	AUTO_BUF states = { 0 };
-	struct command_state found;
+	AUTO_ANSWER answer = { 0 };
+	bool whole;
 
-	int r = command_list(call, &commands->spool, &states);
+	int r = command_list(call, commands->sandbox, name, &whole, &answer);
 	if (r < 0)
 		return r;
 
-	struct fields fields = fields_of(&states);
-	while ((r = command_parse_state(&fields, &found)))
-		if (r > 0 && is_job_name(found.name))
-			learn(commands, &found, began);
+	struct wire entries = wire_reader(answer.body.data, answer.body.length);
+	while (wire_has_more(&entries)) {
+		struct command_entry entry;
+		wire_command_entry(&entries, &entry);
+		if (!entries.broken && !is_foreign_name(entry.name))
+			learn(commands, &entry, began);
+	}
+	r = channel_check(call, &entries);
+	if (r < 0 || !whole)
+		return r;
 	job_each(commands->directory, forget_if_missing, &began);
+	return true;
+}
+
+static int survey_processes(struct call *call, struct commands *commands, const char *name,
+			    double began)
+{
+	int r = foreign_survey(call, commands, began);
+
+	return r < 0 ? r : true;
+}
+
+/* Needs the lock. */
+static void forget_removed(struct commands *commands)
+{
+	if (!commands->of_spool.under_way && !commands->removals)
+		buf_free(&commands->removed);
+}
+
+struct removal {
+	struct commands *commands;
+	char *name;
+	uint64_t run;
+};
+
+static void remove_in_background(void *context)
+{
+	AUTO_FREE struct removal *removal = context;
+	AUTO_FREE char *name = removal->name;
+	struct commands *commands = removal->commands;
+	struct call call = { .stop = job_directory_stopping(commands->directory) };
+
+	int r = command_remove(&call, commands->sandbox,
+			       (struct command_removal){ name, removal->run });
+	if (r < 0 && r != -ENODEV)
+		log_warning("the job %s stays in the sandbox: %s", name, call_cause(&call, r));
+	commands->undelivered--;
+
+	LOCKED(&commands->lock);
+	commands->removals--;
+	forget_removed(commands);
+}
+
+static uint64_t named_run(struct job *job)
+{
+	LOCKED(&commands_of(job)->lock);
+	return ((struct command *)job->state)->named_run;
+}
+
+int command_remove_runs(struct call *call, struct job *job)
+{
+	struct commands *commands = commands_of(job);
+	AUTO_RUN *run = job_current_run(job);
+	const struct command_run *state = run->state;
+	uint64_t named = named_run(job), own = state ? state->id : 0;
+	bool later = is_callers_own(call, job->name);
+	int r = 0;
+
+	if (!named && !own)
+		return 0;
+	if (!later)
+		r = command_remove(call, commands->sandbox,
+				   (struct command_removal){ job->name, own });
+	if (r < 0 && r != -ENODEV)
+		return r;
+
+	LOCKED(&commands->lock);
+	buf_add(&commands->removed, &named, sizeof(named));
+	if (later) {
+		struct removal *removal = NEW(struct removal);
+		*removal = (struct removal){ commands, xstrdup(job->name), own };
+		commands->removals++;
+		commands->undelivered++;
+		job_directory_spawn(commands->directory, remove_in_background, removal);
+	}
+	forget_removed(commands);
 	return 0;
 }
 
@@ -129,7 +220,7 @@ static bool is_fresh(const struct commands *commands, const struct survey *surve
 
 /* One at a time, so that all who wait share an answer. */
 static int keep_fresh(struct call *call, struct commands *commands, struct survey *survey,
-		      surveyor *ask)
+		      surveyor *ask, const char *name)
 {
 	double asked = monotonic_now();
 	int r = 0;
@@ -144,15 +235,14 @@ static int keep_fresh(struct call *call, struct commands *commands, struct surve
 	survey->under_way = true;
 	{
 		UNLOCKED(&commands->lock);
-		r = ask(call, commands, began);
+		r = ask(call, commands, name, began);
 	}
 	survey->under_way = false;
-	if (r == 0)
+	if (r > 0)
 		survey->began = began;
-	if (!commands->of_spool.under_way)
-		buf_free(&commands->removed);
+	forget_removed(commands);
 	pthread_cond_broadcast(&commands->changed);
-	return r;
+	return r < 0 ? r : 0;
 }
 
 static void survey_in_background(void *context)
@@ -163,7 +253,7 @@ static void survey_in_background(void *context)
 		.patience = BACKGROUND_PATIENCE,
 	};
 
-	if (keep_fresh(&call, commands, &commands->of_spool, survey_spool) < 0)
+	if (keep_fresh(&call, commands, &commands->of_spool, survey_spool, NULL) < 0)
 		log_debug("cannot list the commands: %s", call.why);
 }
 
@@ -176,7 +266,8 @@ static void refresh_known(struct commands *commands, struct job *job)
 
 	LOCKED(&commands->lock);
 	if (!ended || !command->named_run || commands->of_spool.under_way ||
-	    now < commands->next_background_survey || is_fresh(commands, &commands->of_spool, now))
+	    now < commands->next_background_survey ||
+	    now < command->named_at + commands->mount->options.cache_timeout)
 		return;
 	commands->next_background_survey = now + BACKGROUND_INTERVAL;
 	job_directory_spawn(commands->directory, survey_in_background, commands);
@@ -213,30 +304,51 @@ int commands_refresh(struct call *call, struct job_directory *directory, const c
 		refresh_known(commands, known);
 		return 0;
 	}
+	if (name && is_callers_own(call, name))
+		return 0;
 	if (!foreign)
-		r = keep_fresh(call, commands, &commands->of_spool, survey_spool);
+		r = keep_fresh(call, commands, &commands->of_spool, survey_spool, name);
 	if (r == 0 && (foreign || !name))
-		r = keep_fresh(call, commands, &commands->of_processes, foreign_survey);
+		r = keep_fresh(call, commands, &commands->of_processes, survey_processes, NULL);
 
 	/* Of a sandbox that is gone, what we know is all there is. */
 	return r == -ENODEV && (known || !name) ? 0 : r;
 }
 
+static int add_to_buf(void *context, const char *bytes, size_t length)
+{
+	buf_add(context, bytes, length);
+	return 0;
+}
+
 int command_load_inputs(struct call *call, struct job *job)
 {
+	struct sandbox *sandbox = commands_of(job)->sandbox;
+	struct retry retry = retry_begin(call, sandbox->envd->link);
 	AUTO_RUN *run = job_current_run(job);
 	const struct command_run *state = run->state;
 	AUTO_BUF texts = { 0 };
+	struct envd_range range = {
+		.length = (COMMAND_ENV + 1) * (JOB_INPUT_LIMIT + 1),
+		.take = add_to_buf,
+		.context = &texts,
+	};
+	int r;
 
-	int r = command_download_inputs(call, &commands_of(job)->spool, state->id, JOB_INPUT_LIMIT,
-					&texts);
+	do
+		r = command_download(&retry, sandbox, state->id, "inputs", &range);
+	while (retry_again(&retry, &r));
 	if (r < 0)
 		return r;
 
-	struct fields fields = fields_of(&texts);
+	struct wire fields = wire_reader(texts.data, texts.length);
 	for (unsigned input = COMMAND_CMD; input <= COMMAND_ENV; input++) {
-		const char *text = fields_next(&fields) ?: "";
-		job_set_input(job, input, text, strnlen(text, JOB_INPUT_LIMIT));
+		const char *text;
+		wire_text(&fields, &text, JOB_INPUT_LIMIT);
+		job_set_input(job, input, text, strlen(text));
 	}
+
+	AUTO_FREE char *size = xasprintf("%u %u\n", state->terminal.columns, state->terminal.rows);
+	job_set_input(job, COMMAND_TERMINAL, size, state->keyboard ? strlen(size) : 0);
 	return 0;
 }

@@ -4,19 +4,21 @@
 #pragma once
 
 #include <e2bfs/base/thread.h>
-#include <e2bfs/e2b/command.h>
-#include <e2bfs/jobs/job.h>
+
+#include "command_listener.h"
 
 enum {
 	COMMAND_CMD = JOB_TRIGGER,
 	COMMAND_CWD,
-	COMMAND_ENV
+	COMMAND_ENV,
+	COMMAND_TERMINAL
 };
 enum {
 	COMMAND_PID_NOTE
 };
 
 struct feed;
+struct keyboard;
 
 /* When something was last asked of the sandbox. Guarded. */
 struct survey {
@@ -27,17 +29,19 @@ struct survey {
 struct commands {
 	struct job_directory *directory;
 	struct mount *mount;
-	struct spool spool;
+	struct sandbox *sandbox;
+	struct listener *listener;
 	struct budget_account downloads;
-	atomic_int followers;
-	atomic_int undelivered; /* Starts and inputs, which an unmount waits for. */
+	atomic_int undelivered; /* Starts, inputs and removals, which an unmount waits for. */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed, may_start;
-	unsigned starting;
+	unsigned busy_slots; /* A bit for each. */
+	uint64_t last_start;
 	struct survey of_spool, of_processes;
 	double next_background_survey;
-	struct buf removed; /* The IDs of runs removed during the survey of the spool. */
+	unsigned removals;  /* Those that go on in the background. */
+	struct buf removed; /* The IDs of runs that a survey may find though they were removed. */
 };
 
 /* A job's state. All guarded, but for foreign_pid. */
@@ -62,9 +66,11 @@ struct command_run {
 	_Atomic enum launch launch;
 	atomic_bool logs_are_final;
 	struct feed *input;
+	struct terminal_size terminal; /* As it was at first. */
+	struct keyboard *keyboard;     /* If it has a terminal. */
 	struct command_log {
 		struct command_run *run;
-		enum process_output which;
+		enum command_log_name which;
 	} logs[COMMAND_LOGS];
 
 	/* Of a foreign command. Changed with the lock held. */
@@ -77,25 +83,30 @@ static inline struct commands *commands_of(const struct job *job)
 	return job_directory_context(job->directory);
 }
 
-/* commands.c */
+/* command_start.c */
 
-/* Sets run->state. A run with an ID fetches its logs from the spool. */
-struct command_run *command_run_attach(struct job_run *run, uint64_t id, enum launch launch);
-/* retry_again(), for work that must outlast any outage or pause. *setbacks, at first 0, counts
- * other errors, of which a few in a row are borne too. */
-bool command_persist(struct retry *retry, unsigned *setbacks, int *result);
+/* A text of blanks gives no terminal. */
+int command_parse_terminal(struct call *call, const char *text, struct terminal_size *out);
+/* Starts the run once, and gives the listener its first report. */
+int command_start_run(struct call *call, struct job_run *run);
 
 /* command_follower.c */
 
-/* Follows a run to its end, and returns as the run hook does. `start` is optional. */
-int command_follow_run(struct call *call, struct job_run *run, const struct command_start *start);
-void command_show_state(struct job_run *run, const struct command_state *state);
-/* A log's source, whose context is a command_log. */
-int command_fetch_log(struct call *call, void *context, uint64_t offset, uint64_t length,
-		      const struct log_sink *sink);
+/* Sets run->state. A run with an ID fetches its logs from the spool. */
+struct command_run *command_run_attach(struct job_run *run, uint64_t id, enum launch launch,
+				       struct terminal_size terminal);
+/* Starts a run unless it is confirmed, follows it to its end, and returns as the run hook does. */
+int command_follow_run(struct call *call, struct job_run *run);
+/* The same result, for a run that has ended. */
+int command_result(struct call *call, const struct command_state *state);
+void command_show_pid(struct job_run *run, uint64_t pid);
 
 /* command_survey.c */
 
+/* Whether the name is e2bctl-PID-..., with the caller's PID: one that it has made up for itself. */
+bool is_callers_own(const struct call *call, const char *name);
+/* Removes a job's runs from the spool. That of a caller's own job is not waited for. */
+int command_remove_runs(struct call *call, struct job *job);
 int commands_refresh(struct call *call, struct job_directory *directory, const char *name);
 void command_look(struct job *job);
 int command_load_inputs(struct call *call, struct job *job);
@@ -136,3 +147,14 @@ void feed_seal(struct feed *feed);
 void feed_connect(struct feed *feed, uint64_t run);
 /* Nobody is going to read any more. Fails if some of the input was lost. */
 int feed_finish(struct call *call, struct feed *feed);
+
+/* command_keyboard.c: what is typed at a run's terminal. It lives as long as the run, and its lock
+ * comes after all others but the link's. */
+
+struct keyboard *keyboard_new(struct job_run *run);
+/* Accepts NULL. */
+void keyboard_free(struct keyboard *keyboard);
+/* As feed_write() and feed_flush(). */
+int keyboard_write(struct call *call, struct keyboard *keyboard, const char *bytes, size_t length);
+int keyboard_flush(struct call *call, struct keyboard *keyboard);
+void keyboard_finish(struct keyboard *keyboard);

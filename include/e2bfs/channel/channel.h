@@ -67,6 +67,7 @@ struct channel {
 		       const struct question *question, struct answer *answer);
 	struct link *link;
 	char *mount_id;
+	char *spool;
 	struct guest_user user;
 	struct pace upload_pace, download_pace;
 };

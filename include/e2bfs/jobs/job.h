@@ -12,7 +12,7 @@
 #include <e2bfs/jobs/chunk_log.h>
 #include <e2bfs/jobs/jobs.h>
 
-#define JOB_MAX_INPUTS 3
+#define JOB_MAX_INPUTS 4
 #define JOB_MAX_LOGS 2
 #define JOB_MAX_NOTES 2
 /* The input whose last close starts the job. */
@@ -40,8 +40,13 @@ struct job {
 	atomic_uint references;
 	bool listed, removing, inputs_elsewhere, loading_inputs;
 	unsigned unlinked, oversized; /* A bit for each file. */
-	struct buf inputs[JOB_MAX_INPUTS];
+	struct job_input {
+		struct buf text;
+		struct chunk_log *shelved; /* In the place of a long text, while nobody uses it. */
+	} inputs[JOB_MAX_INPUTS];
+	unsigned input_users;
 	struct job_run *run;
+	pid_t trigger_writer; /* The last process to open it. */
 	unsigned trigger_writers, trigger_closers;
 	bool triggered;
 	double trigger_closed_at;
@@ -65,6 +70,7 @@ struct job_run {
 	int (*work)(struct call *call, struct job_run *run);
 	struct call call;
 	int cancelled_by;
+	pid_t starter;
 };
 
 /* Entries of a job's directory that a kind makes itself. Each is optional, is asked only about
@@ -96,6 +102,10 @@ struct job_kind {
 	void (*prepare)(struct job_run *run);
 	/* For a job that has started, even if it has ended. The default is job_run_cancel(). */
 	int (*signal)(struct call *call, struct job_run *run, int signal);
+	/* One input, not the trigger, may act on a running run: adjust() gets its text after a
+	 * write that ends a line, or else at the close. An error is the writer's. */
+	unsigned live_input;
+	int (*adjust)(struct call *call, struct job_run *run, const char *text);
 
 	/* mkdir, before the job is listed, and rmdir, while it cannot start. Either may refuse. */
 	int (*make)(struct call *call, struct job *job);
@@ -155,7 +165,10 @@ void job_item_drop(struct item item);
 
 /* For the work. */
 
-/* Waits for the earlier changes to the sandbox's files, and fails if one of them did. */
+/* Gives back the memory of run->inputs early. */
+void job_run_forget_inputs(struct job_run *run);
+/* Waits for the earlier changes to the sandbox's files, and fails if one of them did. It asks in
+ * the name of the process that started the job. */
 int job_sync_files(struct call *call, struct job_run *run);
 /* Appends to a log, and wakes its readers. One thread at a time for each log. */
 int job_run_write(struct call *call, struct job_run *run, unsigned log, const void *bytes,
