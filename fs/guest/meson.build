@@ -12,6 +12,7 @@ guest_sources = files(
   'server.c',
   'stream.c',
 )
+subdir('files')
 
 subdir('commands')
 

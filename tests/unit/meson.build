@@ -6,6 +6,7 @@ units = [
   'chunk_log',
   'e2b_toml',
   'env_file',
+  'guest_files',
   'link_target',
   'options',
   'progress',
@@ -16,9 +17,23 @@ units = [
   'text',
 ]
 
+# The guest's code, behind a channel in the test's own process: see near_guest.h. It is linked whole,
+# so that a name that e2bfs has too is an error.
+near_guest = declare_dependency(
+  link_whole: static_library(
+    'near_guest',
+    guest_sources + files('near_guest.c'),
+    include_directories: '../../fs/guest',
+    dependencies: base_dep,
+  ),
+)
+
+guest_fixture = declare_dependency(sources: 'guest_fixture.c', dependencies: near_guest)
+
 # Those of them that test a part of a program.
 parts = {
   'account': declare_dependency(include_directories: '../../fs/account'),
+  'guest_files': guest_fixture,
   'options': declare_dependency(sources: '../../fs/options.c', include_directories: '../../fs'),
   'progress': declare_dependency(
     sources: '../../tools/e2bctl/progress.c',

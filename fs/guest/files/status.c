@@ -1,0 +1,227 @@
+#include "status.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+
+#include <e2bfs/base/text.h>
+
+#include "descriptor.h"
+
+#define NANOSECONDS 1000000000ULL
+/* For so long, what was learnt of a filesystem is believed. */
+#define FILESYSTEM_LIFE (NANOSECONDS / 100)
+#define CONFIGFS_MAGIC 0x62656570
+#define ALL_RIGHTS (R_OK | W_OK | X_OK)
+
+struct filesystem {
+	uint64_t key, learnt;
+	uid_t user;
+	uint8_t traits;
+	bool remote, keeps_births;
+};
+
+uint64_t stamp_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return now.tv_sec * NANOSECONDS + now.tv_nsec;
+}
+
+int compare_times(struct timespec a, struct timespec b)
+{
+	if (a.tv_sec != b.tv_sec)
+		return a.tv_sec < b.tv_sec ? -1 : 1;
+	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
+static void classify(const struct statfs *facts, struct filesystem *filesystem)
+{
+	filesystem->traits = facts->f_flags & ST_RDONLY ? TRAIT_READ_ONLY : 0;
+	switch ((uint32_t)facts->f_type) {
+	case CGROUP_SUPER_MAGIC:
+	case CGROUP2_SUPER_MAGIC:
+	case CONFIGFS_MAGIC:
+	case BINFMTFS_MAGIC:
+	case DEBUGFS_MAGIC:
+	case PROC_SUPER_MAGIC:
+	case SECURITYFS_MAGIC:
+	case SELINUX_MAGIC:
+	case SYSFS_MAGIC:
+	case TRACEFS_MAGIC:
+		filesystem->traits |= TRAIT_UNSIZED;
+		break;
+	case CEPH_SUPER_MAGIC:
+	case CIFS_SUPER_MAGIC:
+	case FUSE_SUPER_MAGIC:
+	case NFS_SUPER_MAGIC:
+	case SMB2_SUPER_MAGIC:
+	case V9FS_MAGIC:
+		filesystem->remote = true;
+		break;
+	case OVERLAYFS_SUPER_MAGIC: /* A copy-up is a new birth. */
+		break;
+	default:
+		filesystem->keeps_births = true;
+	}
+}
+
+static const struct filesystem *filesystem_of(int fd, const char *name, const struct file_id *id)
+{
+	static _Thread_local struct filesystem last;
+	uint64_t key = id->mount ?: id->device, now = stamp_now();
+	struct statfs facts;
+
+	if (last.key == key && now - last.learnt < FILESYSTEM_LIFE)
+		return &last;
+
+	AUTO_CLOSE int file = open_path(fd, name);
+	last = (struct filesystem){ .user = geteuid() };
+	if (file >= 0 && fstatfs(file, &facts) == 0) {
+		classify(&facts, &last);
+		last.key = key;
+		last.learnt = now;
+	} else if (*name) {
+		/* It has just gone, and was most likely on its directory's filesystem. */
+		if (fstatfs(fd, &facts) == 0)
+			classify(&facts, &last);
+	}
+	return &last;
+}
+
+bool is_remote(int fd)
+{
+	struct filesystem filesystem = { 0 };
+	struct statfs facts;
+
+	if (fstatfs(fd, &facts) < 0)
+		return true;
+	classify(&facts, &filesystem);
+	return filesystem.remote;
+}
+
+static struct timespec time_of(struct statx_timestamp time)
+{
+	return (struct timespec){ time.tv_sec, time.tv_nsec };
+}
+
+static int examine(int fd, const char *name, struct file_status *status,
+		   const struct filesystem **filesystem)
+{
+	struct statx facts;
+
+	if (statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+		  STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, &facts) < 0)
+		return -errno;
+
+	*status = (struct file_status){
+		.id.mount = facts.stx_mask & STATX_MNT_ID ? facts.stx_mnt_id : 0,
+		.id.device = makedev(facts.stx_dev_major, facts.stx_dev_minor),
+		.id.inode = facts.stx_ino,
+		.size = (off_t)(facts.stx_size & INT64_MAX),
+		.blocks = facts.stx_blocks & INT64_MAX,
+		.special_device = makedev(facts.stx_rdev_major, facts.stx_rdev_minor),
+		.atime = time_of(facts.stx_atime),
+		.mtime = time_of(facts.stx_mtime),
+		.ctime = time_of(facts.stx_ctime),
+		.mode = facts.stx_mode & S_IFMT ? facts.stx_mode : facts.stx_mode | S_IFREG,
+		.uid = facts.stx_uid,
+		.gid = facts.stx_gid,
+		.links = facts.stx_nlink,
+	};
+	*filesystem = filesystem_of(fd, name, &status->id);
+	status->traits = (*filesystem)->traits;
+	if (!S_ISREG(status->mode))
+		status->traits &= ~TRAIT_UNSIZED;
+	if (facts.stx_mask & STATX_BTIME && (*filesystem)->keeps_births)
+		status->id.birth = facts.stx_btime.tv_sec * NANOSECONDS + facts.stx_btime.tv_nsec;
+	return 0;
+}
+
+int status_at(int fd, const char *name, struct file_status *status)
+{
+	const struct filesystem *filesystem;
+
+	return examine(fd, name, status, &filesystem);
+}
+
+bool has_id(int fd, const char *name, const struct file_id *id)
+{
+	struct file_status status;
+
+	return status_at(fd, name, &status) == 0 && file_id_equal(&status.id, id);
+}
+
+static uint8_t ask_rights(int fd, const char *name)
+{
+	struct fd_path path = fd_path(fd);
+	uint8_t rights = 0;
+
+	for (int right = X_OK; right <= R_OK; right <<= 1)
+		if (faccessat(fd, *name ? name : path.text, right, 0) == 0)
+			rights |= right;
+	return rights;
+}
+
+static uint8_t rights_to(int fd, const char *name, const struct file_status *status,
+			 const struct filesystem *filesystem)
+{
+	mode_t mode = status->mode;
+
+	if (filesystem->remote || status->uid != filesystem->user || filesystem->traits)
+		return ask_rights(fd, name);
+	if (filesystem->user != 0)
+		return (mode & S_IRWXU) >> 6;
+	return S_ISDIR(mode) || mode & (S_IXUSR | S_IXGRP | S_IXOTH) ? ALL_RIGHTS : R_OK | W_OK;
+}
+
+static bool has_shared_xattrs(int fd, const char *name)
+{
+	char path[sizeof(struct fd_path) + NAME_MAX + 1], names[1024];
+	char *end = stpcpy(path, fd_path(fd).text);
+	ssize_t length;
+
+	if (*name) {
+		strcpy(stpcpy(end, "/"), name);
+		length = llistxattr(path, names, sizeof(names));
+	} else {
+		length = listxattr(path, names, sizeof(names));
+	}
+	for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1)
+		if (is_shared_xattr(names + at))
+			return true;
+	return length < 0 && errno == ERANGE;
+}
+
+int sight_at(int fd, const char *name, struct sight *sight)
+{
+	struct file_status *status = &sight->sighting.status;
+	const struct filesystem *filesystem;
+	uint64_t stamp = stamp_now();
+
+	sight->sighting = (struct sighting){ .target = sight->target };
+	sight->target[0] = '\0';
+	int r = examine(fd, name, status, &filesystem);
+	if (r < 0)
+		return r;
+
+	if (S_ISLNK(status->mode)) {
+		ssize_t length = readlinkat(fd, name, sight->target, sizeof(sight->target) - 1);
+		if (length >= 0)
+			sight->target[length] = '\0';
+		else if (!has_id(fd, name, &status->id))
+			return sight_at(fd, name, sight);
+		status->rights = ALL_RIGHTS;
+	} else {
+		status->rights = rights_to(fd, name, status, filesystem);
+		if (has_shared_xattrs(fd, name))
+			status->traits |= TRAIT_XATTRS;
+	}
+	sight->sighting.stamp = stamp;
+	return 0;
+}
