@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include <e2bfs/base/detach.h>
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
@@ -69,7 +70,9 @@ static int start(struct call *call, struct program *program)
 {
 	const struct options *options = &program->options;
 
-	int r = kernel_check(call, options->mountpoint, &program->mountpoint);
+	int r = clear_dead_mount(call, options->mountpoint);
+	if (r == 0)
+		r = kernel_check(call, options->mountpoint, &program->mountpoint);
 	if (r == 0)
 		r = open_log(call, options);
 	if (r == 0 && !options->foreground)

@@ -90,7 +90,7 @@ int open_in_mount(struct call *call, const char *mountpoint, const char *path, i
 		return fd;
 	if (errno == ENOTCONN)
 		return fail(call, -errno,
-			    "the e2bfs of %s has died: run e2bctl unmount, then mount it again",
+			    "the e2bfs of %s has died: mount it again, or run e2bctl unmount",
 			    mountpoint);
 	if (errno == EACCES)
 		return fail(call, -errno,

@@ -3,13 +3,10 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include <e2bfs/base/detach.h>
 #include <e2bfs/base/localfs.h>
-#include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
 
 #include "e2bctl.h"
@@ -43,30 +40,11 @@ static void signal_daemon(int daemon, int number)
 		syscall(SYS_pidfd_send_signal, daemon, number, NULL, 0);
 }
 
-static int detach(struct call *call, const char *mountpoint, bool lazily)
-{
-	const char *argv[] = { "fusermount3", lazily ? "-uqz" : "-uq", "--", mountpoint, NULL };
-	pid_t pid;
-	int status;
-
-	if (umount2(mountpoint, UMOUNT_NOFOLLOW | (lazily ? MNT_DETACH : 0)) == 0)
-		return 0;
-	if (errno != EPERM)
-		return fail(call, -errno, "cannot unmount %s: %m", mountpoint);
-
-	int error = posix_spawnp(&pid, argv[0], NULL, NULL, (char **)argv, environ);
-	if (error)
-		return fail(call, -error, "cannot run fusermount3 (%s): install fuse3",
-			    strerror(error));
-	waitpid(pid, &status, 0);
-	return is_e2bfs_mount(mountpoint) ? -EBUSY : 0;
-}
-
 /* A file that has just been closed keeps the mount busy for a moment. */
 static int detach_if_unused(struct call *call, const char *mountpoint)
 {
 	for (int attempt = 0; attempt < BUSY_ATTEMPTS; attempt++) {
-		int r = detach(call, mountpoint, false);
+		int r = detach_mount(call, mountpoint, false);
 		if (r != -EBUSY)
 			return r;
 		poll(NULL, 0, BUSY_PAUSE_MS);
@@ -81,7 +59,7 @@ static int unmount_by_force(struct call *call, const char *mountpoint, json_obje
 	AUTO_CLOSE int daemon = open_daemon(status);
 	int64_t pending = json_get_int(status, "pending_changes", 0);
 
-	int r = detach(call, mountpoint, true);
+	int r = detach_mount(call, mountpoint, true);
 	if (r < 0)
 		return r;
 	signal_daemon(daemon, SIGTERM);
