@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include <e2bfs/base/text.h>
+#include <e2bfs/e2b/creation.h>
 
 #define MIB (1ULL << 20)
 #define LEAST_MEMORY (8 * MIB)
@@ -20,6 +21,7 @@ const char options_help[] =
 	"SOURCE\n"
 	"  local, local:DIR            a sandbox on this machine; no account needed\n"
 	"  new, new:TEMPLATE           a new E2B sandbox, whose ID is printed\n"
+	"  new:SNAPSHOT                the same, from what \"e2bctl snapshot\" printed\n"
 	"  SANDBOX_ID                  that sandbox of the account (E2B_API_KEY)\n"
 	"  account, account:KEY=VALUE  every sandbox [with that metadata], as sandboxes/ID/\n"
 	"  http://..., https://...     an envd, whose token is in E2BFS_TOKEN\n"
@@ -44,6 +46,14 @@ const char options_help[] =
 	"  raw_symlinks                let links lead out of the mount\n"
 	"  log=FILE                    log there, not to syslog\n"
 	"  ro, noexec, allow_other, allow_root, auto_unmount, ...   as for any FUSE mount\n"
+	"\n"
+	"OPTION, for new\n"
+	"  metadata=KEY=VALUE          label it, for account:KEY=VALUE; may be repeated\n"
+	"  env_file=FILE               give its commands these variables\n"
+	"  no_internet                 let it reach no other machine\n"
+	"  private                     close the public addresses of its ports\n"
+	"  auto_resume                 let any client's request resume it\n"
+	"  volume=NAME:PATH            mount a volume of the team in it; may be repeated\n"
 	"\n"
 	"Unmount with \"e2bctl unmount\". See e2bfs(1).\n";
 
@@ -206,6 +216,9 @@ static int apply(struct call *call, struct options *options, const char *option)
 {
 	bool *flag = flag_named(options, option);
 
+	int r = creation_add_option(call, option, &options->mount.creation);
+	if (r != 0)
+		return r < 0 ? r : 0;
 	if (flag)
 		*flag = true;
 	else if (streq(option, "rollover"))
@@ -324,6 +337,7 @@ void options_free(struct options *options)
 {
 	for (size_t i = 0; i < options->copies.length / sizeof(char *); i++)
 		free(((char **)options->copies.data)[i]);
+	json_object_put(options->mount.creation);
 	buf_free(&options->copies);
 	buf_free(&options->fuse);
 }

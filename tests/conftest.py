@@ -22,7 +22,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Mount, Sandbox, Server, mounts, servers, support  # noqa: E402
-from harness.account import hosted  # noqa: E402, F401
+from harness.account import e2bctl, hosted  # noqa: E402, F401
 from harness.builds import build_cloud, builder, minio_builder  # noqa: E402, F401
 from harness.cloud import cloud, clouds  # noqa: E402, F401
 from harness.ports import ports  # noqa: E402, F401

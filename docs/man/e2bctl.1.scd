@@ -11,7 +11,7 @@ e2bctl - run commands in a mounted sandbox, and look after the mount
 # DESCRIPTION
 
 *e2bctl* works through the files of an *e2bfs*(1) mount, so a script can do all
-that it does. Only *build* and *templates* need no mount.
+that it does. *build*, *templates* and the *COMMANDS FOR AN ACCOUNT* need no mount.
 
 *-m*, *--mount* _MOUNTPOINT_
 	The mount to use. Without it, that of the working directory, or else your
@@ -143,6 +143,82 @@ running in the sandbox, unless that is a local one.
 *-f*, *--force*
 	Unmount now, even if the mount is in use or the sandbox does not answer.
 	Waiting changes get two seconds, and the exit status is 1 if there were any.
+
+# COMMANDS FOR AN ACCOUNT
+
+These need an API key (see *e2bfs*(1)), but no mount and no FUSE. They take the
+sandboxes with the given IDs, or those that have all of the given metadata, or
+else the mount's. In a mount of *account*, that is the one around the working
+directory. Where one of your mounts has the sandbox, *pause*, *resume*, *kill* and
+*url* go through it, and need no key.
+
+## list [--json] [KEY=VALUE...]
+
+Shows each sandbox's ID, state, template, the age and time left of its run, and
+its metadata.
+
+*--json*
+	Print an array of objects like _info.json_.
+
+## pause [ID... | KEY=VALUE...]
+
+Delivers the changes that wait in your mounts, and pauses. A pause that has been
+sent is waited for, even after Ctrl-C.
+
+## resume [--timeout SECONDS] [ID... | KEY=VALUE...]
+
+*-t*, *--timeout* _SECONDS_
+	Run for that long at least. Default: the mount's *timeout*, or else 300.
+
+## kill [--yes] [ID... | KEY=VALUE...]
+
+Ends sandboxes, running or paused. Their files are lost. If there are several and
+the input is a terminal, it asks first.
+
+*-y*, *--yes*
+	Do not ask.
+
+## snapshot [OPTION...] [ID]
+
+Saves a running sandbox's files and processes, and prints the ID for
+*e2bfs new:*_SNAPSHOT_. Waiting changes are delivered first, and the sandbox
+carries on afterwards. The request is never sent twice, and is waited for even
+after Ctrl-C.
+
+*-n*, *--name* _NAME_
+	Name it, as a template is. A name that is in use then means the new one.
+
+*--disk-only*
+	Keep no processes.
+
+*-l*, *--list*
+	Print the snapshots of the team, or of _ID_, and make none.
+
+## fork [OPTION...] [ID]
+
+Like *snapshot*, but starts the copies at once, and prints their IDs. If only some
+start, the exit status is 1.
+
+*-c*, *--count* _N_
+	How many, up to 100. Default: 1.
+
+*-t*, *--timeout* _SECONDS_
+	For how long they run. Default: 300.
+
+## metrics [--all] [--json] [ID... | KEY=VALUE...]
+
+Shows the latest sample of each sandbox's use of processors, memory and disk.
+
+*-a*, *--all*
+	Show every sample.
+
+*--json*
+	Print an array of objects, with sizes in bytes.
+
+## url PORT [ID]
+
+Prints the public address of a port, and says on standard error whether it is open
+to anyone.
 
 # EXIT STATUS
 

@@ -17,7 +17,8 @@ that names the cause and the fix.
 
 Unmount with *e2bctl unmount*, which waits for changes and reports those that
 failed. *fusermount3 -u* and the signals INT, TERM and HUP also end a mount, but
-can report only to the log. Unmounting never kills an E2B sandbox.
+can report only to the log. Unmounting never kills an E2B sandbox. If an *e2bfs* of
+yours has died on _MOUNTPOINT_, its mount is cleared first.
 
 *e2bfs* has been run against envd and against stand-ins for E2B's control plane,
 but not against the hosted service.
@@ -30,9 +31,10 @@ but not against the hosted service.
 	_$XDG_STATE_HOME/e2bfs/local_. Neither that directory nor the mount point
 	may hold the other.
 
-*new*, *new:*_TEMPLATE_
+*new*, *new:*_TEMPLATE_, *new:*_SNAPSHOT_
 	A new sandbox, whose ID is printed. It pauses when its time ends, so that
-	nothing is lost. The default template is *base*.
+	nothing is lost. The default template is *base*. _SNAPSHOT_ is what
+	*e2bctl snapshot* printed. See *OPTIONS FOR NEW*.
 
 _SANDBOX_ID_
 	That sandbox of the account. It is resumed if it is paused.
@@ -130,11 +132,37 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 *ro*, *rw*, *exec*, *noexec*, *atime*, *noatime*, *sync*, *async*, *dirsync*, *auto_unmount*, *context=*
 	As for any FUSE mount; see *mount.fuse3*(8). With *ro*, jobs cannot be
 	started either. With fuse3 3.14.0, *auto_unmount* has no effect on an ordinary
-	user's private mount; *e2bctl unmount* clears that after a crash.
+	user's private mount; mounting again, or *e2bctl unmount*, clears that after a
+	crash.
 
 Mounts are always *nosuid,nodev,default_permissions*. Options meant for
 *mount*(8) or systemd, such as *noauto*, *nofail*, *\_netdev* and *x-*..., are
 accepted and ignored.
+
+# OPTIONS FOR NEW
+
+Any other source refuses these.
+
+*metadata=*_KEY_*=*_VALUE_
+	Label the sandbox, for *account:* and *e2bctl list*. It may be repeated.
+
+*env_file=*_FILE_
+	Give its commands the variables in _FILE_, which has _KEY_*=*_VALUE_ lines as
+	a _.env_ file does, and 1 MiB at most. It may be repeated.
+
+*no_internet*
+	Let it reach no other machine.
+
+*private*, *private_ports*
+	Close the public addresses of its ports to all who lack its traffic token.
+	With *mount*(8) and in _/etc/fstab_, use the second word: the first is not
+	passed on.
+
+*auto_resume*
+	Let a request from any client resume it.
+
+*volume=*_NAME_*:*_PATH_
+	Mount that volume of the team at _PATH_ in it. It may be repeated.
 
 # THE TREE
 
@@ -166,6 +194,10 @@ _templates/NAME/_
 _state_
 	*running*, *paused* or *gone*. For a sandbox of an account, write *pause*,
 	*resume* or *kill*. Any other is *gone* while its link is down.
+
+_info.json_
+	For a sandbox of an account: its template, metadata, size, start and end.
+	Reading it asks the API alone, and wakes nothing.
 
 _status.json_
 	The sandbox, the link, transfers, jobs, counters and recent errors. It never

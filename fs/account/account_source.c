@@ -99,19 +99,6 @@ static int peek_sandbox(struct item directory, const char *name, struct entry *o
 	return enter(member, out);
 }
 
-static bool has_metadata(const struct sandbox_info *info, json_object *wanted)
-{
-	if (!wanted)
-		return true;
-
-	json_object_object_foreach(wanted, key, value) {
-		const char *found = json_get_string(info->metadata, key, NULL);
-		if (!found || !streq(found, json_object_get_string(value)))
-			return false;
-	}
-	return true;
-}
-
 static int lookup_sandbox(struct call *call, struct item directory, const char *name,
 			  struct entry *out)
 {
@@ -127,7 +114,7 @@ static int lookup_sandbox(struct call *call, struct item directory, const char *
 	int r = control_glance(call, account->mount->api, name, &info);
 	if (r < 0)
 		return r;
-	if (info.state == SANDBOX_GONE || !has_metadata(&info, account->metadata))
+	if (info.state == SANDBOX_GONE || !sandbox_info_has_metadata(&info, account->metadata))
 		return -ENOENT;
 	return enter(fleet_admit(account->fleet, &info, asked), out);
 }
@@ -185,14 +172,10 @@ static int parse_filter(struct call *call, const char *text, json_object **out)
 	AUTO_JSON *metadata = must_have(json_object_new_object());
 	AUTO_FREE char *copy = xstrdup(text);
 
-	for (char *rest = copy, *pair; (pair = strsep(&rest, ","));) {
-		char *equals = strchr(pair, '=');
-		if (!equals || equals == pair)
+	for (char *rest = copy, *pair; (pair = strsep(&rest, ","));)
+		if (!metadata_add_pair(metadata, pair))
 			return fail(call, -EINVAL,
 				    "account: takes metadata, as in account:app=demo,stage=test");
-		*equals = '\0';
-		json_set_string(metadata, pair, equals + 1);
-	}
 	*out = TAKE(metadata);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The sources SANDBOX_ID, new and new:TEMPLATE: one sandbox of the account. */
+/* The sources SANDBOX_ID, new, new:TEMPLATE and new:SNAPSHOT: one sandbox of the account. */
 #include <e2bfs/tree/source.h>
 
 #include <ctype.h>
@@ -7,6 +7,7 @@
 
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
+#include <e2bfs/e2b/creation.h>
 
 #include "fleet.h"
 #include "orders.h"
@@ -80,6 +81,8 @@ static int bring_up(struct call *call, struct hosted_source *hosted, struct memb
 {
 	/* Before the resume, which is billed. */
 	int r = sandbox_info_check_version(call, info);
+	if (r == 0)
+		r = creation_check_privacy(call, hosted->mount->options.creation, info);
 	if (r == 0 && info->state == SANDBOX_PAUSED) {
 		r = order_resume(call, member);
 		hosted->resumed = r == 0;
@@ -143,26 +146,27 @@ int sandbox_source_open(struct call *call, struct mount *mount, const char *text
 	if (r < 0)
 		return r;
 	if (info.state == SANDBOX_GONE)
-		return fail(call, -ENOENT,
-			    "the team has no sandbox %s, or its time has ended: check the ID with "
-			    "`e2b sandbox list`, or mount new",
-			    id);
+		return control_refuse_unknown(call, id);
 	return attach(call, mount, &info, false, out);
 }
 
 int new_source_open(struct call *call, struct mount *mount, const char *text, struct source **out)
 {
 	const char *colon = strchr(text, ':');
-	const char *template = colon ? colon + 1 : DEFAULT_TEMPLATE;
+	const struct creation_order order = {
+		.template = colon ? colon + 1 : DEFAULT_TEMPLATE,
+		.seconds = mount->options.timeout,
+		.fields = mount->options.creation,
+		.patience = mount->options.outage,
+	};
 	AUTO_SANDBOX_INFO info = { 0 };
 
-	if (!*template || !http_is_header_safe(template))
-		return fail(call, -EINVAL, "new: takes a template's name or ID, as in new:base");
+	if (!*order.template || !http_is_header_safe(order.template))
+		return fail(call, -EINVAL, "new: takes a template or a snapshot, as in new:base");
 
 	int r = mount_need_api(call, mount);
 	if (r == 0)
-		r = control_create(call, mount->api, template, mount->options.timeout,
-				   mount->options.outage, &info);
+		r = creation_run(call, mount->api, &order, &info);
 	if (r < 0)
 		return r;
 	return attach(call, mount, &info, true, out);

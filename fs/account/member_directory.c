@@ -130,7 +130,7 @@ static bool is_word(const char *line, const char *word)
 	return !strncasecmp(start, word, length) && !start[length + strspn(start + length, " \t")];
 }
 
-static int write_state(struct call *call, void *context, const char *line)
+static int obey(struct call *call, void *context, const char *line)
 {
 	if (is_word(line, "pause"))
 		return pause_sandbox(call, context);
@@ -139,6 +139,17 @@ static int write_state(struct call *call, void *context, const char *line)
 	if (is_word(line, "kill"))
 		return order_kill(call, context);
 	return fail(call, -EINVAL, "state takes pause, resume or kill, and not '%.40s'", line);
+}
+
+/* The writer gets only the errno, and finds its sentence in the log by the sandbox's ID. */
+static int write_state(struct call *call, void *context, const char *line)
+{
+	const struct member *member = context;
+
+	int r = obey(call, context, line);
+	if (r < 0 && call->why[0] && !strstr(call->why, member->id))
+		return fail(call, r, "sandbox %s: %s", member->id, call->why);
+	return r;
 }
 
 static int look_recently(struct call *call, struct member *member)
@@ -153,6 +164,26 @@ static int read_state(struct call *call, void *context, struct buf *text)
 	if (state >= 0)
 		buf_printf(text, "%s\n", sandbox_state_name(state));
 	return MIN(state, 0);
+}
+
+/* A member keeps only what its link needs, so this always asks. */
+static int read_info(struct call *call, void *context, struct buf *text)
+{
+	struct member *member = context;
+	struct api *api = member->mount->api;
+	double asked = monotonic_now();
+	AUTO_SANDBOX_INFO info = { 0 };
+
+	int r = control_get(call, api, member->id, &info);
+	if (r < 0)
+		return r;
+	member_learn(member, &info, asked);
+
+	LOCKED(&member->lock);
+	const char *domain = member->info.domain ?: api_settings(api)->domain;
+	AUTO_JSON *description = sandbox_info_describe_in_detail(&info, domain);
+	buf_add_json(text, description);
+	return 0;
 }
 
 static bool may_wake(struct member *member)
@@ -294,6 +325,7 @@ struct member *member_new(struct mount *mount, const char *id, const char *place
 		.closing = note_closing,
 		.read_state = read_state,
 		.write_state = write_state,
+		.read_info = read_info,
 		.describe = describe,
 		.hold = hold,
 		.drop = drop,

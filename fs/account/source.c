@@ -18,6 +18,10 @@ int source_open(struct call *call, struct mount *mount, const char *text, struct
 {
 	AUTO_FREE char *word = xstrndup(text, strcspn(text, ":"));
 
+	if (mount->options.creation && strcasecmp(word, "new") != 0)
+		return fail(call, -EINVAL,
+			    "metadata, env_file, no_internet, private, auto_resume and volume "
+			    "are options for a new sandbox: leave them out, or mount new");
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
 		if (strcasecmp(word, kinds[i].word) == 0)
 			return kinds[i].open(call, mount, text, out);

@@ -1,6 +1,8 @@
 #include <e2bfs/base/json.h>
 
+#include <ctype.h>
 #include <limits.h>
+#include <time.h>
 
 #include <e2bfs/base/text.h>
 
@@ -20,6 +22,28 @@ const char *json_text(json_object *object)
 {
 	return json_object_to_json_string_ext(object, JSON_C_TO_STRING_PLAIN |
 							      JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+/* json-c escapes neither DEL nor the C1 controls, and lets bytes through that are not UTF-8. */
+void buf_add_json(struct buf *buf, json_object *object)
+{
+	const int style =
+		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+	size_t length;
+	const char *text = json_object_to_json_string_length(object, style, &length);
+
+	for (size_t at = 0, run; at < length; at += run ?: 1) {
+		const unsigned char *first = (const unsigned char *)text + at;
+
+		run = utf8_character_length(text + at, length - at);
+		if (run == 0)
+			buf_puts(buf, "\\ufffd");
+		else if (first[0] == 0x7f || (first[0] == 0xc2 && first[1] < 0xa0))
+			buf_printf(buf, "\\u%04x", first[run - 1]);
+		else
+			buf_add(buf, first, run);
+	}
+	buf_putc(buf, '\n');
 }
 
 json_object *json_get(json_object *object, const char *key, json_type type)
@@ -50,6 +74,25 @@ int64_t json_get_int(json_object *object, const char *key, int64_t fallback)
 bool json_get_bool(json_object *object, const char *key)
 {
 	return json_object_get_boolean(json_get(object, key, json_type_boolean));
+}
+
+double json_get_time(json_object *object, const char *key)
+{
+	const char *text = json_get_string(object, key, "");
+	struct tm fields = { 0 };
+	double fraction = 0, weight = 1;
+
+	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &fields);
+	if (!rest)
+		return 0;
+	if (*rest == '.')
+		for (rest++; isdigit((unsigned char)*rest); rest++)
+			fraction += (*rest - '0') * (weight /= 10);
+	if (!strptime(rest, "%z", &fields))
+		return 0;
+
+	long offset = fields.tm_gmtoff;
+	return (double)(timegm(&fields) - offset) + fraction;
 }
 
 static json_object *set(json_object *object, const char *key, json_object *member)
@@ -83,6 +126,19 @@ void json_set_int(json_object *object, const char *key, int64_t value)
 void json_set_bool(json_object *object, const char *key, bool value)
 {
 	set(object, key, json_object_new_boolean(value));
+}
+
+void json_set_time(json_object *object, const char *key, double when)
+{
+	time_t seconds = when > 0 && when < UINT32_MAX ? (time_t)when : 0;
+	struct tm fields;
+	char text[32];
+
+	if (seconds && gmtime_r(&seconds, &fields) &&
+	    strftime(text, sizeof(text), "%FT%TZ", &fields))
+		json_set_string(object, key, text);
+	else
+		json_set_string(object, key, NULL);
 }
 
 json_object *json_set_object(json_object *object, const char *key)

@@ -59,6 +59,14 @@ size_t utf8_character_length(const char *bytes, size_t length)
 	return point < smallest[needed] || point > 0x10ffff || surrogate ? 0 : needed;
 }
 
+bool is_valid_utf8(const char *bytes, size_t length)
+{
+	for (size_t at = 0, step; at < length; at += step)
+		if (!(step = utf8_character_length(bytes + at, length - at)))
+			return false;
+	return true;
+}
+
 static bool is_control(const unsigned char *character)
 {
 	return character[0] < ' ' || character[0] == 0x7f ||

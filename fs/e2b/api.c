@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 #include <math.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include <e2bfs/base/list.h>
@@ -19,6 +20,8 @@
 
 #define REPLY_LIMIT (8UL * 1024 * 1024)
 #define LONGEST_MESSAGE 240
+#define PAGE_LENGTH 100
+#define MOST_PAGES 1000
 /* A Date header has whole seconds, and is late by the time that the reply took. */
 #define CLOCK_TOLERANCE 3.0
 
@@ -340,4 +343,63 @@ int api_call(struct call *call, struct api *api, const struct api_request *reque
 	if (r == -EHOSTUNREACH)
 		return explain_giving_up(call, reply);
 	return r;
+}
+
+bool api_may_lack_route(const struct api_reply *reply)
+{
+	return reply->status == 400 || reply->status == 404 || reply->status == 405;
+}
+
+bool api_lacks_route(const struct api_reply *reply)
+{
+	const char *message = json_get_string(reply->body, "message", NULL);
+
+	if (reply->status == 405 || reply->status == 501)
+		return true;
+	if (!message)
+		return reply->status == 404;
+	return api_may_lack_route(reply) &&
+	       (!strncasecmp(message, "route ", 6) || strstr(message, "no matching operation"));
+}
+
+int api_wrong_address(struct call *call)
+{
+	return fail(call, -EPROTO, "what answers is not E2B's API: check E2B_API_URL and its path");
+}
+
+/* Replaces *page with the one that follows it, or a zero *page with the first. */
+static int get_next_page(struct call *call, struct api *api, const char *start,
+			 struct api_reply *page)
+{
+	AUTO_BUF path = { 0 };
+
+	buf_printf(&path, "%slimit=%d", start, PAGE_LENGTH);
+	if (page->next_token) {
+		buf_puts(&path, "&nextToken=");
+		buf_add_url_encoded(&path, page->next_token);
+	}
+
+	int r = api_call(call, api, &(struct api_request){ "GET", buf_text(&path) }, page);
+	if (r == 0 && !json_object_is_type(page->body, json_type_array))
+		return api_wrong_address(call);
+	return r;
+}
+
+int api_list(struct call *call, struct api *api, const char *path, struct api_reply *page,
+	     void (*visit)(void *context, json_object *entry), void *context)
+{
+	size_t count = 0;
+
+	api_reply_free(page);
+	for (int pages = 0; pages < MOST_PAGES && count <= MOST_PAGES * PAGE_LENGTH; pages++) {
+		int r = get_next_page(call, api, path, page);
+		if (r < 0)
+			return r;
+
+		for (size_t i = 0; i < json_object_array_length(page->body); i++, count++)
+			visit(context, json_object_array_get_idx(page->body, i));
+		if (!page->next_token)
+			return 0;
+	}
+	return fail(call, -EOVERFLOW, "the list has over %d entries", MOST_PAGES * PAGE_LENGTH);
 }

@@ -390,17 +390,10 @@ static int stream(struct call *call, struct interpreter *interpreter,
 	return fail(call, r, "%s", call_cause(&listener.call, r));
 }
 
-static bool is_utf8(const char *text, size_t length)
-{
-	for (size_t at = 0, step; at < length; at += step)
-		if (!(step = utf8_character_length(text + at, length - at)))
-			return false;
-	return true;
-}
-
 static bool is_name(const char *text)
 {
-	return strlen(text) <= LONGEST_NAME && is_utf8(text, strlen(text)) && !strchr(text, '\n');
+	return strlen(text) <= LONGEST_NAME && is_valid_utf8(text, strlen(text)) &&
+	       !strchr(text, '\n');
 }
 
 int interpreter_execute(struct call *call, struct interpreter *interpreter,
@@ -409,7 +402,7 @@ int interpreter_execute(struct call *call, struct interpreter *interpreter,
 	AUTO_JSON *request = must_have(json_object_new_object());
 	AUTO_RESPONSE response = { 0 };
 
-	if (!is_utf8(execution->code, execution->length) ||
+	if (!is_valid_utf8(execution->code, execution->length) ||
 	    memchr(execution->code, '\0', execution->length))
 		return fail(call, -EINVAL, "source is not UTF-8 text: save it as that");
 	if (!is_name(execution->language) || !is_name(execution->context_name))

@@ -2,7 +2,6 @@
 #include <e2bfs/e2b/control.h>
 
 #include <ctype.h>
-#include <time.h>
 
 #include <e2bfs/base/text.h>
 
@@ -23,31 +22,13 @@ void sandbox_info_free(struct sandbox_info *info)
 {
 	free(info->id);
 	free(info->template);
+	free(info->template_name);
 	free(info->envd_version);
 	free(info->domain);
 	free(info->token);
 	free(info->traffic_token);
 	json_object_put(info->metadata);
 	*info = (struct sandbox_info){ 0 };
-}
-
-/* An RFC 3339 date as Unix time, or 0. */
-static double parse_date(const char *text)
-{
-	struct tm fields = { 0 };
-	double fraction = 0, weight = 1;
-
-	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &fields);
-	if (!rest)
-		return 0;
-	if (*rest == '.')
-		for (rest++; isdigit((unsigned char)*rest); rest++)
-			fraction += (*rest - '0') * (weight /= 10);
-	if (!strptime(rest, "%z", &fields))
-		return 0;
-
-	long offset = fields.tm_gmtoff;
-	return (double)(timegm(&fields) - offset) + fraction;
 }
 
 /* Copies a member, unless it is missing or empty. False if it is unfit. */
@@ -91,14 +72,87 @@ int sandbox_info_parse(struct call *call, json_object *object, struct sandbox_in
 	json_object *lifecycle = json_get(object, "lifecycle", json_type_object);
 	if (streq(json_get_string(object, "state", ""), "paused"))
 		info->state = SANDBOX_PAUSED;
-	info->start = parse_date(json_get_string(object, "startedAt", ""));
-	info->end = parse_date(json_get_string(object, "endAt", ""));
+	info->start = json_get_time(object, "startedAt");
+	info->end = json_get_time(object, "endAt");
 	info->metadata = json_object_get(json_get(object, "metadata", json_type_object));
 	info->made_by_e2bfs = json_get_string(info->metadata, CREATION_KEY, NULL) != NULL;
+	info->cpus = json_get_int(object, "cpuCount", 0);
+	info->memory_mb = json_get_int(object, "memoryMB", 0);
+	info->disk_mb = json_get_int(object, "diskSizeMB", 0);
+	if (*json_get_string(object, "alias", ""))
+		info->template_name = xstrndup(json_get_string(object, "alias", ""), LONGEST_VALUE);
+	info->auto_pause = streq(json_get_string(lifecycle, "onTimeout", ""), "pause");
 	info->auto_resume = json_get_bool(lifecycle, "autoResume");
 	info->private_traffic = json_get(network, "allowPublicTraffic", json_type_boolean) &&
 				!json_get_bool(network, "allowPublicTraffic");
 	return 0;
+}
+
+static void set_size(json_object *object, const char *key, int64_t size)
+{
+	if (size > 0)
+		json_set_int(object, key, size);
+	else
+		json_set_string(object, key, NULL);
+}
+
+json_object *sandbox_info_describe(const struct sandbox_info *info)
+{
+	json_object *object = must_have(json_object_new_object());
+	bool paused = info->state == SANDBOX_PAUSED;
+
+	json_set_string(object, "id", info->id);
+	json_set_string(object, "state", sandbox_state_name(info->state));
+	json_set_string(object, "template", info->template);
+	json_set_string(object, "template_name", info->template_name);
+	if (info->metadata)
+		json_object_object_add(object, "metadata", json_object_get(info->metadata));
+	else
+		json_set_object(object, "metadata");
+	set_size(object, "cpus", info->cpus);
+	set_size(object, "memory_mb", info->memory_mb);
+	set_size(object, "disk_mb", info->disk_mb);
+	json_set_time(object, "started_at", info->start);
+	json_set_time(object, "ends_at", paused ? 0 : info->end);
+	json_set_time(object, "paused_at", paused ? info->end : 0);
+	json_set_string(object, "envd_version", info->envd_version);
+	return object;
+}
+
+json_object *sandbox_info_describe_in_detail(const struct sandbox_info *info, const char *domain)
+{
+	json_object *object = sandbox_info_describe(info);
+
+	json_set_string(object, "domain", info->domain ?: domain);
+	json_set_bool(object, "private", info->private_traffic);
+	json_set_bool(object, "auto_pause", info->auto_pause);
+	json_set_bool(object, "auto_resume", info->auto_resume);
+	return object;
+}
+
+bool metadata_add_pair(json_object *metadata, const char *pair)
+{
+	const char *equals = strchr(pair, '=');
+
+	if (!equals || equals == pair || !is_valid_utf8(pair, strlen(pair)))
+		return false;
+
+	AUTO_FREE char *key = xstrndup(pair, equals - pair);
+	json_set_string(metadata, key, equals + 1);
+	return true;
+}
+
+bool sandbox_info_has_metadata(const struct sandbox_info *info, json_object *wanted)
+{
+	if (!wanted)
+		return true;
+
+	json_object_object_foreach(wanted, key, value) {
+		const char *found = json_get_string(info->metadata, key, NULL);
+		if (!found || !streq(found, json_object_get_string(value)))
+			return false;
+	}
+	return true;
 }
 
 int sandbox_info_check_version(struct call *call, const struct sandbox_info *info)

@@ -154,6 +154,11 @@ static bool has_shared_host(const char *domain)
 	return false;
 }
 
+char *public_port_url(const char *sandbox_id, const char *domain, unsigned port)
+{
+	return xasprintf("https://%u-%s.%s", port, sandbox_id, domain);
+}
+
 char *settings_port_url(const struct settings *settings, const char *sandbox_id, const char *domain,
 			unsigned port)
 {
@@ -164,5 +169,5 @@ char *settings_port_url(const struct settings *settings, const char *sandbox_id,
 		return xasprintf("http://localhost:%u", port);
 	if (port == ENVD_PORT && has_shared_host(domain))
 		return xasprintf("https://sandbox.%s", domain);
-	return xasprintf("https://%u-%s.%s", port, sandbox_id, domain);
+	return public_port_url(sandbox_id, domain, port);
 }

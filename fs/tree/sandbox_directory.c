@@ -13,9 +13,10 @@ enum name {
 	COMMANDS,
 	CODE,
 	PORTS,
-	/* These two need no connection. */
+	/* These need no connection. */
 	HOME,
 	STATE,
+	INFO,
 	NAME_COUNT,
 };
 
@@ -24,7 +25,7 @@ struct sandbox_directory {
 	char *place;
 	const struct sandbox_hooks *hooks;
 	void *context;
-	struct synthetic_file state;
+	struct synthetic_file state, info;
 
 	pthread_mutex_t lock;
 	pthread_cond_t attempt_ended;
@@ -207,6 +208,9 @@ static void get_names(struct sandbox_directory *directory, struct fixed_name *na
 	names[HOME] = (struct fixed_name){ "home", S_IFLNK, home };
 	names[STATE] =
 		(struct fixed_name){ "state", S_IFREG, synthetic_file_item(&directory->state) };
+	names[INFO] = (struct fixed_name){ "info.json", S_IFREG };
+	if (directory->info.read)
+		names[INFO].item = synthetic_file_item(&directory->info);
 	if (directory->connected) {
 		names[FILES].item = files_tree_root(directory->files);
 		names[COMMANDS].item = job_directory_root(directory->commands);
@@ -295,6 +299,12 @@ struct sandbox_directory *sandbox_directory_new(struct mount *mount, const char 
 		.read = read_state,
 		.write = write_state,
 		.context = directory,
+	};
+	directory->info = (struct synthetic_file){
+		.mount = mount,
+		.owner = sandbox_directory_root(directory),
+		.read = hooks->read_info,
+		.context = context,
 	};
 	pthread_mutex_init(&directory->lock, NULL);
 	pthread_cond_init(&directory->attempt_ended, NULL);

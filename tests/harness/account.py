@@ -1,11 +1,13 @@
 """What the tests of an account's sandboxes share."""
 
 import os
+import re
+import subprocess
 import time
 
 import pytest
 
-from .support import sh
+from .support import E2BCTL, run, sh
 
 
 @pytest.fixture
@@ -21,6 +23,40 @@ def hosted(cloud, mount):
         return box, mnt
 
     return start
+
+
+class E2bctl:
+    """e2bctl with an account's variables. Keywords that are in capitals replace those."""
+
+    def __init__(self, env):
+        self.env = env
+
+    def run(self, *arguments, wrapper=(), **options):
+        env = {**self.env, **{key: options.pop(key) for key in list(options) if key.isupper()}}
+        return run(*wrapper, E2BCTL, *arguments, env=env, **options)
+
+    def __call__(self, *arguments, **options):
+        """Must succeed without a word on standard error. Returns its output."""
+        done = self.run(*arguments, **options)
+        assert done.stderr == ""
+        return done.stdout
+
+    def refusal(self, *arguments, code=1, **options):
+        """Must fail with one sentence, which is returned."""
+        done = self.run(*arguments, check=False, **options)
+        assert (done.returncode, done.stdout) == (code, ""), done
+        assert re.fullmatch(r"e2bctl: [^\x00-\x1f\x7f-\x9f]+\n", done.stderr), done.stderr
+        assert "e2b_" not in done.stderr
+        return done.stderr
+
+    def start(self, *arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([E2BCTL, *arguments], env=self.env, **pipes, **options)
+
+
+@pytest.fixture
+def e2bctl(cloud, environment):
+    return E2bctl({**environment, **cloud.env})
 
 
 def state(mnt):

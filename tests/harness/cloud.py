@@ -45,6 +45,22 @@ class Fault:
     count: int
 
 
+@dataclass
+class Snapshot:
+    source: Hosted
+    backend: Callable[[], Any]
+
+
+def page_of(request: Request, entries: list[Any], render: Callable[[Any], Any]) -> Reply:
+    limit = int(request.query.get("limit", 100))
+    if not 1 <= limit <= 100:
+        raise Refusal(400, "limit must be between 1 and 100")
+    start = int(base64.b64decode(request.query.get("nextToken", "MA==")))
+    token = base64.b64encode(b"%d" % (start + limit)).decode()
+    headers = {"X-Next-Token": token} if start + limit < len(entries) else {}
+    return Reply(200, [render(entry) for entry in entries[start:][:limit]], headers)
+
+
 def timestamp(when: float) -> str:
     return datetime.fromtimestamp(when, timezone.utc).isoformat().replace("+00:00", "Z")
 
@@ -66,10 +82,15 @@ class Cloud:
         self.answer_seconds: list[float] = []  # How long each of the next requests takes.
         self.pause_seconds: float = 0  # A client that hangs up meanwhile loses the sandbox.
         self.resume_seconds: float = 0  # One that hangs up meanwhile leaves it paused.
+        self.copy_seconds: float = 0  # For a snapshot or a fork. As for a pause, it must wait.
+        self.volumes: set[str] = set()
         self.store_is_down = False  # Get then knows only of pauses, and extensions fail.
 
         self.key = "e2b_" + secrets.token_hex(20)
         self.backend = backend
+        # Given a Server, keeps its files as they are, and returns a backend that starts from them.
+        self.freeze: Callable[[Any], Callable[[], Any]] = lambda server: self.backend
+        self.snapshots: dict[str, Snapshot] = {}
         self.generation = generation
         self.dormice = generation == "dormice"
         self.sandboxes: dict[str, Hosted] = {}
@@ -133,8 +154,12 @@ class Cloud:
         self.route("POST", SANDBOX + "/connect", self._connect)
         self.route("POST", SANDBOX + "/timeout", self._set_timeout)
         self.route("POST", SANDBOX + "/pause", self._pause)
+        self.route("GET", SANDBOX + "/metrics", self._metrics)
         if not self.dormice:
             self.route("POST", SANDBOX + "/refreshes", self._refresh)
+            self.route("POST", SANDBOX + "/snapshots", self._snapshot)
+            self.route("GET", "/snapshots", self._list_snapshots)
+            self.route("POST", SANDBOX + "/fork", self._fork)
         if self.generation == "current":
             self.route("POST", "/v2/sandboxes", self._create)
             self.route("POST", "/v2" + SANDBOX + "/connect", self._connect)
@@ -234,6 +259,7 @@ class Cloud:
         return {
             "sandboxID": sandbox.id,
             "templateID": sandbox.template,
+            **({"alias": sandbox.alias} if sandbox.alias else {}),
             "clientID": "double",
             "envdVersion": sandbox.envd_version,
         }
@@ -263,21 +289,28 @@ class Cloud:
         key = request.headers.get("idempotency-key", "") if v2 else ""
         if key in self._answers:
             return self._answers[key]
-        if body["templateID"] not in self.templates:
+        snapshot = self.snapshots.get(body["templateID"])
+        if not snapshot and body["templateID"] not in self.templates:
             raise Refusal(404, f"template '{body['templateID']}' not found")
+        for volume in body.get("volumeMounts", []):
+            if volume["name"] not in self.volumes:
+                raise Refusal(400, f"invalid mounts:\n\t- volume '{volume['name']}' not found")
         self._check_quota()
 
         sandbox = self.add(
             self._seconds(body.get("timeout", min(300 if v2 else 15, int(self.cap))), self.cap),
             template=body["templateID"],
-            envd_version=self.templates[body["templateID"]],
+            server=snapshot.backend() if snapshot else self.backend(),
+            envd_version=(
+                snapshot.source.envd_version if snapshot else self.templates[body["templateID"]]
+            ),
             metadata=body.get("metadata", {}),
             auto_pause=body.get("autoPause", False),
             auto_resume=body.get("autoResume", {}).get("enabled", False),
         )
         if not (v2 or self.dormice or body.get("secure")):
             sandbox.token = None
-        if body.get("network", {}).get("allowPublicTraffic") is False:
+        if body.get("network", {}).get("allowPublicTraffic") is False and not self.dormice:
             sandbox.traffic_token = secrets.token_hex(16)
         reply = Reply(201, self._session(sandbox))
         if key:
@@ -319,9 +352,6 @@ class Cloud:
 
     def _list(self, request: Request) -> Reply:
         query = request.query
-        limit = int(query.get("limit", 100))
-        if not 1 <= limit <= 100:
-            raise Refusal(400, "limit must be between 1 and 100")
         wanted = urllib.parse.parse_qsl(query.get("metadata", ""))
         if not self.dormice:  # Which undoes only two of the SDK's three encodings.
             wanted = [(urllib.parse.unquote(k), urllib.parse.unquote(v)) for k, v in wanted]
@@ -331,10 +361,7 @@ class Cloud:
             if sandbox.state in query.get("state", "running,paused").split(",")
             and all(sandbox.metadata.get(key) == value for key, value in wanted)
         ]
-        start = int(base64.b64decode(query.get("nextToken", "MA==")))
-        token = base64.b64encode(b"%d" % (start + limit)).decode()
-        headers = {"X-Next-Token": token} if start + limit < len(found) else {}
-        return Reply(200, [self._listed(sandbox) for sandbox in found[start:][:limit]], headers)
+        return page_of(request, found, self._listed)
 
     def _set_timeout(self, request: Request, name: str) -> Reply:
         sandbox = self._find(name, "running")
@@ -362,6 +389,58 @@ class Cloud:
                 sandbox.kill()
                 raise Refusal(500, "Error pausing sandbox")
         return Reply(204)
+
+    def _checkpoint(self, sandbox: Hosted) -> Snapshot:
+        """Stops the sandbox for a while, which cuts its streams. It keeps its state and its end."""
+        with sandbox.changing:
+            sandbox.stalled = True
+            sandbox.cut_streams()
+            snapshot = Snapshot(sandbox, self.freeze(sandbox.server))
+            waited = self._client_waits(self.copy_seconds)
+            sandbox.stalled = False
+            if not waited:
+                sandbox.kill()
+                raise Refusal(500, "context canceled")
+        return snapshot
+
+    def _snapshot(self, request: Request, name: str) -> Reply:
+        sandbox = self._find(name, "running")
+        given = request.json.get("name")
+        if given is not None and not re.fullmatch(r"[\w-]+(:[\w.-]+)?", given):
+            raise Refusal(400, f"Invalid name: {given}")
+        label = f"team/{given}" if given else secrets.token_hex(10)
+        label += ":default" * (":" not in label)
+        self.snapshots[label] = self._checkpoint(sandbox)
+        return Reply(201, {"snapshotID": label, "names": [label] if given else []})
+
+    def _list_snapshots(self, request: Request) -> Reply:
+        source = request.query.get("sandboxID")
+        found = [key for key, kept in self.snapshots.items() if source in (None, kept.source.id)]
+        return page_of(request, found, lambda label: {"snapshotID": label, "names": []})
+
+    def _fork(self, request: Request, name: str) -> Reply:
+        sandbox, body = self._find(name), request.json or {}
+        seconds = self._seconds(body.get("timeout", 15), self.cap)
+        if body.get("count", 1) >= self.quota:
+            raise Refusal(400, "Count must be lower than the number of concurrent sandboxes")
+        if sandbox.state == "paused":
+            raise Refusal(409, f"Sandbox '{name}' is paused and cannot be forked")
+
+        snapshot = self._checkpoint(sandbox)
+        inherited = ("template", "metadata", "envd_version", "auto_pause", "auto_resume")
+        fields = {key: getattr(sandbox, key) for key in inherited}
+        outcomes: list[dict[str, Any]] = []
+        for _ in range(body.get("count", 1)):
+            try:
+                self._check_quota()
+                fork = self.add(seconds, server=snapshot.backend(), **fields)
+                outcomes.append({"sandbox": self._session(fork)})
+            except Refusal as refusal:
+                outcomes.append({"error": refusal.reply.body})
+        return Reply(201, outcomes)
+
+    def _metrics(self, request: Request, name: str) -> Reply:
+        return Reply(200, self._find(name).metrics)
 
     def _kill(self, request: Request, name: str) -> Reply:
         self._find(name).kill()

@@ -43,6 +43,7 @@ class Hosted:
     exclusive: bool = False  # The server is a Sandbox of its own, which a pause freezes.
     state: str = "running"
     template: str = "base"
+    alias: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     envd_version: str = "0.6.13"
     domain: str | None = None
@@ -51,6 +52,7 @@ class Hosted:
     token: str | None = field(default_factory=lambda: secrets.token_hex(16))
     traffic_token: str | None = None
     started: float = field(default_factory=time.time)
+    metrics: list[dict[str, Any]] = field(default_factory=list)
     stalled: bool = False  # Requests get no answer while this is true.
 
     refusals: list[Reply] = field(default_factory=list)  # The proxy's next answers,
@@ -88,12 +90,16 @@ class Hosted:
         if self.exclusive and self.server.process:
             signal_tree(self.server.process.pid, number)
 
+    def cut_streams(self) -> None:
+        with self.lock:
+            for stream in self.streams:
+                hang_up(stream)
+
     def _leave(self, state: str) -> None:
         with self.lock:
             self.state, self.end = state, time.time()
             self.signal(signal.SIGSTOP)
-            for stream in self.streams:
-                hang_up(stream)
+            self.cut_streams()
 
 
 class Proxy:

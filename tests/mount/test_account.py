@@ -1,6 +1,7 @@
 """The sources SANDBOX_ID and new: finding the account, its API's ways, and bad input."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -19,9 +20,10 @@ def e2bfs(cloud, environment, tmp_path):
     """Runs e2bfs as a user does, in the background. e2bfs.point is the mount point."""
     require_fuse()
 
-    def start(*arguments, cloud=cloud, **variables):
+    def start(*arguments, cloud=cloud, input="", **variables):
         env = {**environment, **cloud.env, **variables}
-        return run(E2BFS, "-o", f"log={tmp_path}/log", *arguments, point, env=env, check=False)
+        command = [E2BFS, "-o", f"log={tmp_path}/log", *arguments, point]
+        return run(*command, env=env, input=input, check=False)
 
     start.point = point = tmp_path / "mnt"
     point.mkdir()
@@ -33,9 +35,9 @@ def e2bfs(cloud, environment, tmp_path):
 def refusal(e2bfs):
     """Runs an e2bfs that must fail, and returns its one sentence."""
 
-    def attempt(*arguments, **options):
+    def attempt(*arguments, code=1, **options):
         done = e2bfs(*arguments, **options)
-        assert done.returncode == 1 and not done.stdout and not is_mounted(e2bfs.point), done
+        assert done.returncode == code and not done.stdout and not is_mounted(e2bfs.point), done
         assert re.fullmatch(r"e2bfs: [^\n]+\n", done.stderr), done.stderr
         assert "e2b_" not in done.stderr
         return done.stderr
@@ -96,6 +98,75 @@ def test_a_retried_create_makes_one_sandbox(generation, reply, after, clouds, mo
     cloud = clouds(generation)
     cloud.inject("POST", "/v2" * (generation == "current") + "/sandboxes", reply, after)
     mnt = mount(source="new", env=cloud.env)
+    assert list(cloud.sandboxes) == [mnt.status()["sandbox"]["id"]]
+
+
+def test_the_options_of_new_make_a_fleet_that_can_be_mounted(clouds, mount):
+    cloud = clouds("current")
+    cloud.add(metadata={"app": "other"})
+    options = ["metadata=app=demo", 'metadata="note=a,b=é"', "auto_resume", "private"]
+    mnt = mount(*options, source="new", env=cloud.env)
+    info = json.loads((mnt.path / "info.json").read_text())
+    assert info["metadata"].items() > {"app": "demo", "note": "a,b=é"}.items()
+    assert info["private"] and info["auto_resume"] and info["auto_pause"]
+    assert os.listdir(mount(source="account:app=demo", env=cloud.env).path / "sandboxes") == [
+        info["id"]
+    ]
+
+
+def test_env_file_takes_a_file_as_people_save_it_or_a_pipe(cloud, environment, e2bfs):
+    file = Path(environment["HOME"], "my env")
+    file.write_bytes("\ufeff# c\r\nexport A=1\r\nB = 'two words'\r\nC=old\r\n".encode())
+    options = "env_file=~/my env,env_file=/dev/stdin"
+    done = e2bfs("-o", options, "new", input="C=hunter2é")
+    assert done.returncode == 0, done
+    assert cloud.seen("POST", CREATE)[-1].json["envVars"] == {
+        "A": "1",
+        "B": "two words",
+        "C": "hunter2é",
+    }
+    for path in (*e2bfs.point.glob("*.json"), e2bfs.point.parent / "log"):
+        assert "hunter2" not in path.read_text()
+
+
+def test_a_bad_option_of_new_costs_nothing(cloud, refusal, tmp_path):
+    files = {"bad": b"A=1\nhunter2", "latin": b"A=hunter2\xe9", "huge": b"#" * (1 << 20) + b"\n"}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    for option, words in {
+        "metadata": "KEY=VALUE",
+        "metadata=demo": "KEY=VALUE",
+        "metadata==demo": "KEY=VALUE",
+        "metadata=a=\udcff": "UTF-8",
+        "metadata=e2bfs-creation=1": "another key",
+        "volume=data": "volume=data:/data",
+        "volume=data:relative": "absolute",
+        "private=no": "takes no value",
+        f"env_file={tmp_path}/none": "No such file",
+        f"env_file={tmp_path}": "Is a directory",
+        f"env_file={tmp_path}/bad": "line 2",
+        f"env_file={tmp_path}/latin": "UTF-8",
+        f"env_file={tmp_path}/huge": "over 1 MiB",
+    }.items():
+        sentence = refusal("-o", option, "new", code=2)
+        assert words in sentence and "hunter2" not in sentence
+    for source in ("local", "account", "isome"):
+        assert "or mount new" in refusal("-o", "no_internet", source)
+    assert not cloud.requests
+    assert "'none' not found): check -o volume=" in refusal("-o", "volume=none:/v", "new")
+
+
+@pytest.mark.parametrize("option", ["private", "private_ports"])
+def test_a_server_that_ignores_private_gets_no_open_sandbox(option, clouds, refusal):
+    cloud = clouds("dormice")
+    assert "open to anyone" in refusal("-o", option, "new", cloud=cloud)
+    assert [box.state for box in cloud.sandboxes.values()] == ["gone"]
+
+
+def test_a_lost_create_is_found_whatever_its_metadata(clouds, mount):
+    cloud = clouds("dormice")
+    cloud.inject("POST", "/sandboxes", Reply(503, {"message": "busy"}), after=True)
+    mnt = mount("metadata=a b=c&d", source="new", env=cloud.env)
     assert list(cloud.sandboxes) == [mnt.status()["sandbox"]["id"]]
 
 
@@ -172,6 +243,7 @@ def test_secrets_stay_where_they_belong(cloud, mount, guest):
         (mnt.path / "state").write_text(order)
 
     shown = [mnt.log(), json.dumps(mnt.status()), mnt.ctl("status").stdout]
+    shown += [(mnt.path / "info.json").read_text(), mnt.ctl("list", "--json").stdout]
     shown += [Path(path).read_text() for path in ("/proc/mounts", f"/proc/{mnt.pid}/cmdline")]
     for secret in (cloud.key, box.token, box.traffic_token):
         assert secret not in "".join(shown)

@@ -65,6 +65,23 @@ def test_a_failing_store_ends_no_work(paused_before, cloud, hosted, guest):
     assert (job / "wait").read_text() == "0\n"
 
 
+def test_one_404_for_an_order_ends_no_work_and_is_no_success(cloud, hosted, guest):
+    box, mnt = hosted()
+    job = start_command(mnt, guest.name, f"until [[ -e {guest.dir}/stop ]]; do sleep 0.1; done")
+    unknown = Refusal(404, "sandbox not found").reply
+
+    cloud.inject("POST", ".*/pause", unknown)
+    order(mnt, "pause")
+    assert box.state == "paused"
+    cloud.inject("POST", ".*/connect", unknown, count=2)  # One for each generation's route.
+    order(mnt, "resume")
+    guest.write("stop", "")
+    assert (job / "wait").read_text() == "0\n"
+    cloud.inject("DELETE", ".*", unknown)
+    order(mnt, "kill")
+    assert box.state == "gone"
+
+
 def test_a_sandbox_that_was_taken_for_gone_comes_back(cloud, hosted, guest):
     box, mnt = hosted("cache_timeout=0")
     cloud.store_is_down = True

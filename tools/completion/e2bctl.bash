@@ -11,6 +11,14 @@ _e2bctl_mounts() {
 	done </proc/self/mounts
 }
 
+_e2bctl_sandboxes() {
+	local id
+
+	while read -r id _; do
+		[[ $id == ID || $id != "$1"* ]] || COMPREPLY+=("$id")
+	done < <(e2bctl list 2>/dev/null)
+}
+
 _e2bctl_flags() {
 	case $1 in
 	'') echo --help --mount --version ;;
@@ -19,6 +27,12 @@ _e2bctl_flags() {
 			--ready-cmd --registry-auth --start-cmd --tags --target
 		;;
 	code) echo --context --detach --language ;;
+	fork) echo --count --timeout ;;
+	kill) echo --yes ;;
+	list) echo --json ;;
+	metrics) echo --all --json ;;
+	resume) echo --timeout ;;
+	snapshot) echo --disk-only --list --name ;;
 	run) echo --detach ;;
 	status) echo --watch ;;
 	templates) echo --json ;;
@@ -47,7 +61,10 @@ _e2bctl() {
 	elif [[ $word == -* ]]; then
 		mapfile -t COMPREPLY < <(compgen -W "$(_e2bctl_flags "$command")" -- "$word")
 	elif [[ -z $command ]]; then
-		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code forward run status templates unmount' -- "$word")
+		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code forward run status templates unmount
+			fork kill list metrics pause resume snapshot url' -- "$word")
+	elif [[ $command == @(fork|kill|metrics|pause|resume|snapshot) ]]; then
+		[[ $previous == --@(count|name|timeout) ]] || _e2bctl_sandboxes "$word"
 	elif [[ $command == @(batch|run) && $previous == "$command" ]]; then
 		mapfile -t COMPREPLY < <(compgen -c -- "$word")
 	elif [[ $command == templates && $previous == templates ]]; then

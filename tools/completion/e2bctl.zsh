@@ -1,5 +1,12 @@
 #compdef e2bctl
 
+_e2bctl_sandboxes() {
+	local -a rows=(${(f)"$(_call_program sandboxes e2bctl list 2>/dev/null)"})
+
+	rows=(${${rows[2,-1]}/ /:})
+	_describe sandbox rows
+}
+
 local context state state_descr line
 local -A opt_args
 local -a subcommands=(
@@ -9,6 +16,14 @@ local -a subcommands=(
 	'batch:run a local command with writeback, then sync'
 	'build:build a template from a Dockerfile and its context'
 	'templates:list templates, or delete some'
+	'list:list the sandboxes of the team'
+	'pause:deliver what is waiting, then pause sandboxes'
+	'resume:resume sandboxes'
+	'kill:end sandboxes, and lose their files'
+	'snapshot:save a sandbox, to start others from'
+	'fork:start copies of a running sandbox'
+	'metrics:show the use of processors, memory and disk'
+	'url:print the public address of a port'
 	'status:show transfers, jobs and errors'
 	'cancel:cancel the transfers of a file or directory'
 	'unmount:deliver what is waiting, then unmount'
@@ -58,6 +73,39 @@ build)
 	;;
 templates)
 	_arguments '(: *)--json[all that the server says]' '(--json):action:(delete)' '*:template:'
+	;;
+list)
+	_arguments '--json[print JSON]' '*:metadata, as KEY=VALUE:'
+	;;
+pause)
+	_arguments '*:sandbox:_e2bctl_sandboxes'
+	;;
+resume)
+	_arguments '(-t --timeout)'{-t+,--timeout=}'[run for that long]:seconds:' \
+		'*:sandbox:_e2bctl_sandboxes'
+	;;
+kill)
+	_arguments '(-y --yes)'{-y,--yes}'[do not ask]' '*:sandbox:_e2bctl_sandboxes'
+	;;
+snapshot)
+	_arguments \
+		'(-n --name -l --list)'{-n+,--name=}'[name it]:name:' \
+		'(-l --list)--disk-only[keep no processes]' \
+		'(-)'{-l,--list}'[print those that exist]' \
+		':sandbox:_e2bctl_sandboxes'
+	;;
+fork)
+	_arguments \
+		'(-c --count)'{-c+,--count=}'[how many]:count:' \
+		'(-t --timeout)'{-t+,--timeout=}'[for how long they run]:seconds:' \
+		':sandbox:_e2bctl_sandboxes'
+	;;
+metrics)
+	_arguments '(-a --all)'{-a,--all}'[show every sample]' '--json[print JSON]' \
+		'*:sandbox:_e2bctl_sandboxes'
+	;;
+url)
+	_arguments ':port:' ':sandbox:_e2bctl_sandboxes'
 	;;
 status)
 	_arguments '(-w --watch)'{-w,--watch}'[show it again and again]'

@@ -21,10 +21,11 @@ _e2bfs_options() {
 	case $last in
 	keepalive=*) _e2bfs_offer "$1" "${earlier}keepalive=" -W 'busy always never' ;;
 	outage=*) _e2bfs_offer "$1" "${earlier}outage=" -W forever ;;
+	env_file=*) _e2bfs_offer "$1" "${earlier}env_file=" -f ;;
 	log=*) _e2bfs_offer "$1" "${earlier}log=" -f ;;
 	*) _e2bfs_offer "$1" "$earlier" -W 'allow_other allow_root auto_unmount cache_timeout=
 		code_url= keepalive= log= log_cache= memory= network noexec outage= raw_symlinks ro
-		no_rollover rollover wake
+		auto_resume env_file= metadata= no_internet no_rollover private rollover volume= wake
 		timeout= user= writeback' ;;
 	esac
 }

@@ -13,6 +13,12 @@ _e2bfs_options() {
 		'wake[let a call resume a paused sandbox]' \
 		'(no_rollover)rollover[pause and resume at the cap on one run]' \
 		'(rollover)no_rollover[let the cap on one run end the sandbox]' \
+		'*metadata[label the new sandbox]:KEY=VALUE:' \
+		'*env_file[variables for the new sandbox]:file:_files' \
+		'no_internet[let the new sandbox reach no other machine]' \
+		'private[close the public addresses of the new sandbox]' \
+		'auto_resume[let any request resume the new sandbox]' \
+		'*volume[mount a volume in the new sandbox]:NAME\:PATH:' \
 		'code_url[where the code interpreter is]:URL:_urls' \
 		'network[give a local sandbox the network of this machine]' \
 		'raw_symlinks[let links lead out of the mount]' \

@@ -17,11 +17,19 @@ command_function command_batch;
 command_function command_build;
 command_function command_cancel;
 command_function command_code;
+command_function command_fork;
 command_function command_forward;
+command_function command_kill;
+command_function command_list;
+command_function command_metrics;
+command_function command_pause;
+command_function command_resume;
 command_function command_run;
+command_function command_snapshot;
 command_function command_status;
 command_function command_templates;
 command_function command_unmount;
+command_function command_url;
 
 /* For --help. */
 extern const char build_options[];

@@ -4,13 +4,15 @@
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>
 
+#include "account.h"
 #include "e2bctl.h"
 
 static const struct command {
 	const char *name, *arguments, *summary;
 	command_function *run;
 	bool needs_no_mount;
-	const char *options; /* Optional lines for its own --help. */
+	bool finds_own_mount; /* If it needs one. It gets the value of -m as it is, or NULL. */
+	const char *options;  /* Optional lines for its own --help. */
 } commands[] = {
 	{ "run", "[--detach NAME] COMMAND...", "run a command in the sandbox", command_run },
 	{ "code", "[--language NAME] [--context NAME] [--detach NAME] [FILE]",
@@ -22,6 +24,22 @@ static const struct command {
 	  command_build, .needs_no_mount = true, .options = build_options },
 	{ "templates", "[--json] | delete NAME...", "list the team's templates, or delete some",
 	  command_templates, .needs_no_mount = true },
+	{ "list", "[--json] [KEY=VALUE...]", "list the team's sandboxes", command_list,
+	  .needs_no_mount = true },
+	{ "pause", "[ID... | KEY=VALUE...]", "deliver what is waiting, then pause sandboxes",
+	  command_pause, .finds_own_mount = true },
+	{ "resume", "[--timeout SECONDS] [ID... | KEY=VALUE...]", "resume sandboxes",
+	  command_resume, .finds_own_mount = true },
+	{ "kill", "[--yes] [ID... | KEY=VALUE...]", "end sandboxes, and lose their files",
+	  command_kill, .finds_own_mount = true },
+	{ "snapshot", "[--name NAME] [--disk-only] [ID] | --list [ID]",
+	  "save a sandbox, for e2bfs new:SNAPSHOT", command_snapshot, .finds_own_mount = true },
+	{ "fork", "[--count N] [--timeout SECONDS] [ID]", "start copies of a running sandbox",
+	  command_fork, .finds_own_mount = true },
+	{ "metrics", "[--all] [--json] [ID... | KEY=VALUE...]",
+	  "show the use of processors, memory and disk", command_metrics, .finds_own_mount = true },
+	{ "url", "PORT [ID]", "print the public address of a port", command_url,
+	  .finds_own_mount = true },
 	{ "status", "[--watch]", "show transfers, jobs and errors", command_status },
 	{ "cancel", "PATH...", "cancel the transfers of a file or directory", command_cancel },
 	{ "unmount", "[--force]", "deliver what is waiting, then unmount", command_unmount },
@@ -44,7 +62,7 @@ static void print_usage(FILE *stream)
 		fprintf(stream, "  %s %s\n      %s\n", command->name, command->arguments,
 			command->summary);
 	fputs("\nWithout -m, the mount is that of the working directory, else your only one.\n"
-	      "See e2bctl(1).\n",
+	      "Without an ID, the sandbox is that mount's. See e2bctl(1).\n",
 	      stream);
 }
 
@@ -74,10 +92,13 @@ static int run_command(struct call *call, const char *chosen_mount, int argc, ch
 		return 0;
 	}
 
+	optind = 0;
+	if (running->finds_own_mount)
+		return running->run(call, chosen_mount, argc, argv);
+
 	int r = running->needs_no_mount ? 0 : find_mount(call, chosen_mount, &mountpoint);
 	if (r < 0)
 		return r;
-	optind = 0;
 	return running->run(call, mountpoint, argc, argv);
 }
 
@@ -113,5 +134,6 @@ int main(int argc, char **argv)
 	int r = run_command(&call, chosen_mount, argc - optind, argv + optind);
 	if (r < 0)
 		log_error("%s", call_cause(&call, r));
+	account_heed_signals();
 	return r < 0 ? EXIT_FAILURE : r;
 }

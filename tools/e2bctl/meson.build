@@ -1,19 +1,28 @@
 e2bctl_sources = files(
+  'account.c',
   'batch.c',
   'build.c',
   'cancel.c',
   'code.c',
+  'copy.c',
+  'dialogue.c',
   'forward.c',
+  'grid.c',
   'job.c',
+  'list.c',
   'main.c',
+  'metrics.c',
   'mount.c',
+  'places.c',
   'progress.c',
   'relay.c',
   'run.c',
+  'state.c',
   'status.c',
   'sync.c',
   'templates.c',
   'unmount.c',
+  'url.c',
 )
 
 e2bctl = executable('e2bctl', e2bctl_sources, dependencies: layers_dep, install: true)

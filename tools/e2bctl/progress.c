@@ -7,7 +7,7 @@
 
 #define BAR_WIDTH 20
 #define NARROWEST_LABEL 12
-#define LONGEST_DURATION (1000 * 3600.0)
+#define LONGEST_DURATION (9999 * 86400.0)
 
 struct progress progress_of_transfer(json_object *transfer)
 {
@@ -33,7 +33,9 @@ void buf_add_duration(struct buf *line, double seconds)
 {
 	unsigned whole = (unsigned)(MIN(MAX(seconds, 0), LONGEST_DURATION) + 0.5);
 
-	if (whole >= 3600)
+	if (whole >= 2 * 86400)
+		buf_printf(line, "%ud%02uh", whole / 86400, whole / 3600 % 24);
+	else if (whole >= 3600)
 		buf_printf(line, "%uh%02um", whole / 3600, whole / 60 % 60);
 	else if (whole >= 60)
 		buf_printf(line, "%um%02us", whole / 60, whole % 60);

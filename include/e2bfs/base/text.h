@@ -38,6 +38,7 @@ bool buf_add_unbase64(struct buf *buf, const char *text, size_t length);
 
 /* The length of the UTF-8 character at bytes, or 0 if there is no valid one. */
 size_t utf8_character_length(const char *bytes, size_t length);
+bool is_valid_utf8(const char *bytes, size_t length);
 
 /* Decimal digits and nothing else. */
 bool parse_u64(const char *text, uint64_t *out);

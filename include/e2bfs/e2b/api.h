@@ -50,3 +50,17 @@ void api_reply_free(struct api_reply *reply);
  * *reply must be zero or hold an earlier reply; the caller frees it in any case. */
 int api_call(struct call *call, struct api *api, const struct api_request *request,
 	     struct api_reply *reply);
+
+/* Visits every entry of a list that comes in pages. `path` ends with ? or &, and entries are
+ * borrowed. The caller frees *page, which tells of the last reply, in any case. */
+int api_list(struct call *call, struct api *api, const char *path, struct api_reply *page,
+	     void (*visit)(void *context, json_object *entry), void *context);
+
+/* Whether this is how some server answers a route that it lacks. None of those has had an effect.
+ */
+bool api_may_lack_route(const struct api_reply *reply);
+/* Whether it surely is: the reply is about no sandbox or template. A wrong path prefix, or a proxy,
+ * gives the same. */
+bool api_lacks_route(const struct api_reply *reply);
+/* Fails with the sentence for a server that lacks what every one has. */
+int api_wrong_address(struct call *call);

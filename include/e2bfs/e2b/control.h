@@ -10,7 +10,7 @@
 
 /* The most that every plan grants in one request, in seconds. */
 #define LONGEST_SURE_EXTENSION 3600U
-/* The metadata that marks a sandbox as one that control_create() made. */
+/* The metadata that marks a sandbox as one that creation_run() made. */
 #define CREATION_KEY "e2bfs-creation"
 #define OLDEST_ENVD "0.4.0"
 
@@ -29,8 +29,11 @@ struct sandbox_info {
 	/* Of its latest run, on the clock of api_now(), or 0. A paused one's end is its pause. */
 	double start, end;
 	char *template, *envd_version, *domain;
+	char *template_name; /* Unchecked: any text. */
+	int64_t cpus, memory_mb, disk_mb;
 	char *token, *traffic_token;
 	json_object *metadata;
+	bool auto_pause;      /* Its end pauses it, and does not kill it. */
 	bool auto_resume;     /* Any request to it undoes a pause. */
 	bool private_traffic; /* Its ports want the traffic token. */
 	bool made_by_e2bfs;
@@ -39,6 +42,16 @@ struct sandbox_info {
 #define AUTO_SANDBOX_INFO AUTO(sandbox_info_free) struct sandbox_info
 void sandbox_info_free(struct sandbox_info *info);
 int sandbox_info_parse(struct call *call, json_object *object, struct sandbox_info *info);
+
+/* Its object in info.json and `e2bctl list`, which the caller owns. Only a get tells the details,
+ * for which `domain` is the one to show if the reply had none. */
+json_object *sandbox_info_describe(const struct sandbox_info *info);
+json_object *sandbox_info_describe_in_detail(const struct sandbox_info *info, const char *domain);
+
+/* Adds KEY=VALUE to an object. False if the text is not of that form, or not UTF-8. */
+bool metadata_add_pair(json_object *metadata, const char *pair);
+/* `wanted` is an object of strings, or NULL. */
+bool sandbox_info_has_metadata(const struct sandbox_info *info, json_object *wanted);
 
 /* Fails, naming the version that is needed, if the sandbox's envd is too old. */
 int sandbox_info_check_version(struct call *call, const struct sandbox_info *info);
@@ -53,11 +66,6 @@ int control_get(struct call *call, struct api *api, const char *id, struct sandb
 int control_list(struct call *call, struct api *api, json_object *metadata,
 		 void (*visit)(void *context, const struct sandbox_info *info), void *context);
 
-/* Makes one sandbox, which pauses at its end, and never two, whatever happens to the reply. If
- * that is lost, the sandbox is looked for during `patience` seconds. */
-int control_create(struct call *call, struct api *api, const char *template, unsigned seconds,
-		   double patience, struct sandbox_info *info);
-
 /* Resumes the sandbox if it is paused, and has it run for that many seconds at least. */
 int control_resume(struct call *call, struct api *api, const char *id, unsigned seconds,
 		   struct sandbox_info *info);
@@ -70,6 +78,14 @@ int control_get_tokens(struct call *call, struct api *api, const char *id,
 int control_extend(struct call *call, struct api *api, const char *id, unsigned seconds);
 
 /* Each succeeds if the sandbox is in that state already. A pause that has been sent is waited for,
- * whatever becomes of the call. */
+ * whatever becomes of the call. -ENOENT, here and above, has been confirmed by control_get(). */
 int control_pause(struct call *call, struct api *api, const char *id);
 int control_kill(struct call *call, struct api *api, const char *id);
+
+/* The server's samples, oldest first: an array, which the caller owns. */
+int control_metrics(struct call *call, struct api *api, const char *id, json_object **samples);
+
+/* Fails with -ENOENT and the sentence for a sandbox that is gone, or never was. */
+int control_refuse_unknown(struct call *call, const char *id);
+/* Yields r, and adds the fix if the server has refused a timeout. */
+int control_explain_timeout(struct call *call, int r);

@@ -25,6 +25,9 @@ void settings_free(struct settings *settings);
 char *settings_port_url(const struct settings *settings, const char *sandbox_id, const char *domain,
 			unsigned port);
 
+/* The one for a browser, which sends no header to name the sandbox. */
+char *public_port_url(const char *sandbox_id, const char *domain, unsigned port);
+
 /* Whether text is safe as a host name, or as one label of it, a path segment and a file name. */
 bool is_domain(const char *text);
 bool is_sandbox_id(const char *text);

@@ -7,6 +7,7 @@
 
 struct api;
 struct batches;
+struct json_object;
 struct log_store;
 struct roster;
 
@@ -37,6 +38,7 @@ struct mount_options {
 	unsigned timeout;
 	enum rollover rollover;
 	bool wake;
+	struct json_object *creation; /* For `new`, or NULL: see creation.h. */
 };
 
 /* How the tree speaks to the kernel layer. None of these blocks or calls back into the tree on the

@@ -1,6 +1,6 @@
-/* The directory of one sandbox: files/, home, commands/, code/, ports/ and state. It is the mount's
- * root, or sandboxes/ID/. It lists, and `state` works, without a connection: that is made when one
- * of the other names is first used. Threads: call from any thread. */
+/* The directory of one sandbox: files/, home, commands/, code/, ports/, state and info.json. It
+ * is the mount's root, or sandboxes/ID/. It lists, and the last two work, without a connection:
+ * that is made when one of the other names is first used. Threads: call from any thread. */
 #pragma once
 
 #include <e2bfs/jobs/jobs.h>
@@ -22,10 +22,13 @@ struct sandbox_hooks {
 	int (*read_state)(struct call *call, void *context, struct buf *text);
 	int (*write_state)(struct call *call, void *context, const char *line);
 
+	/* info.json, which is missing without this. */
+	int (*read_info)(struct call *call, void *context, struct buf *text);
+
 	/* Adds members to the sandbox's object in status.json. Never waits for the network. */
 	void (*describe)(void *context, json_object *sandbox);
 
-	/* Count the references to the directory, its `home` and its `state`. */
+	/* Count the references to the directory, its `home`, `state` and info.json. */
 	void (*hold)(void *context);
 	void (*drop)(void *context);
 };
