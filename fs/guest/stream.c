@@ -8,6 +8,9 @@
 #include <e2bfs/base/thread.h>
 
 #define LOOK_MILLISECONDS 20
+/* envd makes an event of each read, so a frame's last bytes should not wait for one of their own.
+ */
+#define PIPE_SIZE (256 << 10)
 #define LONGEST_WAIT 1.0 /* Seconds. */
 
 struct stream {
@@ -77,8 +80,10 @@ uint64_t stream_replace(struct stream *stream, uint64_t number, int output, int 
 	hang_up(stream);
 	stream->output = output;
 	stream->connection = connection;
-	if (output >= 0)
+	if (output >= 0) {
 		fcntl(output, F_SETFL, O_NONBLOCK);
+		fcntl(output, F_SETPIPE_SZ, PIPE_SIZE);
+	}
 	write_whole(stream, opening);
 	stream->number = number;
 	pthread_cond_broadcast(&stream->replaced);

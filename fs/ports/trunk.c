@@ -8,7 +8,7 @@
 #include <e2bfs/wire/ports.h>
 
 /* Batches on their way at once. One of them is left for small ones, which somebody waits for. */
-#define MOST_SENDERS 6
+#define MOST_SENDERS 8
 #define SMALL_BATCH (16UL << 10)
 #define CONFIRM_AFTER (MOST_UNCONFIRMED / 6)
 

@@ -65,7 +65,7 @@ void circuit_invite(struct circuit *circuit)
 	size_t wanted = pool->base + MIN(2 * (size_t)circuit->lately_taken, share);
 
 	wanted = MIN(wanted, LARGEST_WINDOW);
-	if (!circuit->ended && window_of(circuit) <= wanted - wanted / 4) {
+	if (!circuit->ended && window_of(circuit) <= wanted - wanted / 8) {
 		size_t count = wanted - window_of(circuit);
 		circuit->promised += count;
 		record_add(pool->batch,

@@ -8,7 +8,7 @@
 
 #include <e2bfs/base/thread.h>
 
-#define POOL (4UL << 20)
+#define POOL (5UL << 20)
 #define LONGEST_READ (64UL << 10)
 /* Seconds for which the last bytes of a closed connection wait for a server that reads none. */
 #define LINGER 60.0
