@@ -3,6 +3,7 @@
 
 import gzip
 import json
+import os
 import random
 import select
 import time
@@ -208,6 +209,20 @@ def test_an_ended_command(server, mode):
     late = connect(server, pid=stream.pid)
     late.finish()
     assert late.error["code"] == "not_found" if mode.old_envd else late.end["exitCode"] == 3
+
+
+def test_a_killed_command_ends_though_its_subscriber_stalls(server, guest):
+    script = "while head -c 1M /dev/zero; do echo >>sent; done"
+    with start(server, f"cd {guest.dir}; touch sent; {script}") as stream:
+        guest.sh("until [[ -s sent && $a == $(wc <sent) ]]; do a=$(wc <sent); sleep .3; done")
+        call(server, "SendSignal", process={"pid": stream.pid}, signal="SIGNAL_SIGKILL")
+        wait_until(lambda: not guest.exists(f"/proc/{stream.pid}"), "it to be reaped")
+
+
+def test_shared_places_are_roots_and_no_input_is_read_only(guest):
+    assert guest.run("echo >&0", check=False).returncode == 1
+    if os.geteuid() == 0:
+        assert guest.sh("stat -c %U /tmp /var/tmp /dev/shm") == "root\n" * 3
 
 
 def test_a_missing_program(server, mode):

@@ -109,8 +109,7 @@ def test_a_subscriber_that_does_not_read_stalls_the_command(sandbox, inside):
 
 def test_the_deadline_kills_a_command_that_is_stalled(sandbox):
     with start(sandbox, "exec yes", {"Connect-Timeout-Ms": 500}) as stalled:
-        inspector = start(sandbox, f"until grep -q Z /proc/{stalled.pid}/stat; do sleep .05; done")
-        inspector.finish()
+        start(sandbox, f"while [[ -e /proc/{stalled.pid} ]]; do sleep .05; done").finish()
         stalled.finish()
     assert stalled.error["code"] == "deadline_exceeded"
 

@@ -50,6 +50,8 @@ static int protect_devices(void)
 
 static int become_root(void)
 {
+	static const char *const places[] = { ROOT_HOME, "/tmp", "/var/tmp", "/dev/shm" };
+
 	if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0 ||
 	    protect_devices() < 0)
 		return -1;
@@ -59,8 +61,9 @@ static int become_root(void)
 		    prctl(PR_CAPBSET_DROP, capability) < 0)
 			return -1;
 
-	/* It stays the home's owner's if an earlier run had other IDs. */
-	(void)!chown(ROOT_HOME, 0, 0);
+	/* One stays the home's owner's if an earlier run had other IDs. */
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		(void)!chown(places[i], 0, 0);
 	return 0;
 }
 

@@ -131,12 +131,41 @@ static void wait_for(struct process *process, struct pollfd *watched, size_t cou
 	}
 }
 
+/* Under the lock, so that no signal goes to a pid that has been given away. */
+static void reap(struct process *process)
+{
+	LOCKED(&table.lock);
+	waitpid(process->child.pid, &process->status, 0);
+	process->ended = monotonic_now();
+	json_object_put(TAKE(process->plan.config));
+	list_remove(&process->link);
+	if (!process->settings->dormice && !process->settings->old_envd) {
+		list_append(&table.ended, &process->link);
+		process->references++;
+	}
+}
+
+/* A process that a signal has ended is reaped meanwhile, however long its subscriber stalls. */
+static void wait_for_room(struct process *process, int socket)
+{
+	struct pollfd watched[] = { { socket, POLLOUT }, { process->signalled, POLLIN } };
+
+	for (;;) {
+		wait_for(process, watched, process->ended == 0 ? 2 : 1);
+		if (watched[0].revents)
+			return;
+		if (watched[1].fd == process->child.pidfd)
+			reap(process);
+		watched[1].fd = process->child.pidfd;
+	}
+}
+
 static bool deliver(struct process *process, int socket, const void *event, size_t size)
 {
 	while (send(socket, event, size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
 		if (errno != EAGAIN)
 			return false;
-		wait_for(process, &(struct pollfd){ socket, POLLOUT }, 1);
+		wait_for_room(process, socket);
 	}
 	return true;
 }
@@ -261,20 +290,6 @@ static void enter_table(struct process *process)
 	list_append(&table.running, &process->link);
 }
 
-/* Under the lock, so that no signal goes to a pid that has been given away. */
-static void reap(struct process *process)
-{
-	LOCKED(&table.lock);
-	waitpid(process->child.pid, &process->status, 0);
-	process->ended = monotonic_now();
-	json_object_put(TAKE(process->plan.config));
-	list_remove(&process->link);
-	if (!process->settings->dormice && !process->settings->old_envd) {
-		list_append(&table.ended, &process->link);
-		process->references++;
-	}
-}
-
 static void run(void *context)
 {
 	AUTO(process_unrefp) struct process *process = context;
@@ -292,7 +307,8 @@ static void run(void *context)
 		greet(LIST_FRONT(&process->subscribers, struct subscriber, link), EVENT_START,
 		      process->id);
 		relay_until_end(process);
-		reap(process);
+		if (process->ended == 0)
+			reap(process);
 		announce(process, EVENT_END, process->status);
 	}
 

@@ -62,7 +62,7 @@ IN_CHILD static int place_descriptors(const struct program *program)
 		int fd = program->fds[target];
 
 		if (fd < 0)
-			fd = open("/dev/null", O_RDWR);
+			fd = open("/dev/null", target == STDIN_FILENO ? O_RDONLY : O_RDWR);
 		if (fd < 0 || dup2(fd, target) < 0 || fcntl(target, F_SETFD, 0) < 0)
 			return -1;
 	}
