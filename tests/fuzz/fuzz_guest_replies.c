@@ -7,6 +7,7 @@
 #include <e2bfs/base/thread.h>
 #include <e2bfs/wire/changes.h>
 #include <e2bfs/wire/circuit.h>
+#include <e2bfs/wire/commands.h>
 #include <e2bfs/wire/looks.h>
 #include <e2bfs/wire/reads.h>
 
@@ -73,6 +74,7 @@ static void play_stream(void)
 	switchboard_free(board);
 	expect(!channel.user.home ||
 	       (*channel.user.home == '/' && !strstr(channel.user.home, "/../")));
+	free(channel.spool);
 	free(channel.user.name);
 	free(channel.user.home);
 	free(channel.user.groups);
@@ -123,6 +125,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	ROUND_TRIP(struct hello, wire_hello, data, size);
 	ROUND_TRIP(struct reply, wire_reply, data, size);
+	ROUND_TRIP(struct command_report, wire_command_report, data, size);
+	ROUND_TRIP(struct command_entry, wire_command_entry, data, size);
 	ROUND_TRIP(struct record, wire_record, data, size);
 	ROUND_TRIP(struct view, wire_view, data, size);
 	ROUND_TRIP(struct view_entry, wire_view_entry, data, size);

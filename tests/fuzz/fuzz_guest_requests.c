@@ -8,6 +8,7 @@
 
 #include <e2bfs/base/localfs.h>
 #include <e2bfs/wire/changes.h>
+#include <e2bfs/wire/commands.h>
 #include <e2bfs/wire/looks.h>
 #include <e2bfs/wire/ports.h>
 #include <e2bfs/wire/reads.h>
@@ -95,6 +96,13 @@ static void play_envelope(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	ROUND_TRIP(struct request_head, wire_request_head, data, size);
+	ROUND_TRIP(struct command_start, wire_command_start, data, size);
+	ROUND_TRIP(struct command_interest, wire_command_interest, data, size);
+	ROUND_TRIP(struct command_removal, wire_command_removal, data, size);
+	ROUND_TRIP(struct command_signal, wire_command_signal, data, size);
+	ROUND_TRIP(struct command_input, wire_command_input, data, size);
+	ROUND_TRIP(struct command_keys, wire_command_keys, data, size);
+	ROUND_TRIP(struct command_resize, wire_command_resize, data, size);
 	ROUND_TRIP(struct trunk_head, wire_trunk_head, data, size);
 	ROUND_TRIP(struct look_item, wire_look_item, data, size);
 	ROUND_TRIP(struct read_item, wire_read_item, data, size);

@@ -1,10 +1,12 @@
 """A proxy that turns an honest envd into a hostile one, by rewriting its replies."""
 
 import base64
+import enum
 import http.client
 import http.server
 import json
 import struct
+import sys
 import threading
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -46,6 +48,48 @@ def rewrite_output(body, rewrite):
                 yield whole
 
 
+class Said(enum.IntEnum):
+    """The types of e2bfs-guest's own frames: see include/e2bfs/wire/mail.h."""
+
+    HELLO, BUSY, NEWS, BODY, REPLY, AGAIN = range(6)
+
+
+def number(value):
+    """As the codec writes one."""
+    return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + number(value // 128)
+
+
+def take_number(data):
+    """The first number, and what follows it."""
+    length = next(at for at, byte in enumerate(data) if byte < 128) + 1
+    return sum(byte % 128 << 7 * at for at, byte in enumerate(data[:length])), data[length:]
+
+
+def guest_frame(kind, request, content):
+    payload = number(kind) + number(request) + number(len(content)) + content
+    return struct.pack("<I", len(payload)) + payload
+
+
+def rewrite_guest_frames(body, rewrite):
+    """Passes a process's stream on, with rewrite(kind, request, content) giving the bytes that
+    stand for each of e2bfs-guest's frames."""
+    pending, streaming = b"", False
+
+    def on_output(stream, data):
+        nonlocal pending, streaming
+        if not streaming:
+            words, mark, data = data.partition(b"frames\0")
+            streaming = bool(mark)
+            yield output_frame(words + mark, stream)
+        pending += data
+        while len(pending) >= (end := 4 + int.from_bytes(pending[:4], "little")):
+            request, rest = take_number(pending[5:end])
+            kind, pending = Said(pending[4]), pending[end:]
+            yield from map(output_frame, rewrite(kind, request, take_number(rest)[1]))
+
+    return rewrite_output(body, on_output)
+
+
 def with_prelude(request, prelude):
     """A Start request whose script begins with more, if it is the one that starts e2bfs-guest."""
     message = json.loads(request[5:])
@@ -70,6 +114,8 @@ class Relay(http.server.BaseHTTPRequestHandler):
             honest = upstream.getresponse()
             headers = {k.title(): v for k, v in honest.getheaders() if k.lower() not in HOP_HEADERS}
             reply = Reply(honest.status, headers, iter(lambda: honest.read1(1 << 16), b""))
+            if b"exec -a e2bfs-guest" in content and self.path.endswith("/Start"):
+                reply.body = rewrite_guest_frames(reply.body, self.server.pass_on)
             for (method, route), tamper in list(self.server.rules.items()):
                 if method == self.command and route in self.path:
                     tamper(reply)
@@ -82,7 +128,10 @@ class Relay(http.server.BaseHTTPRequestHandler):
         for name, value in reply.headers.items():
             self.send_header(name, value)
         self.end_headers()
+        cuts = self.server.cuts
         for chunk in reply.body:
+            if cuts != self.server.cuts:
+                return
             self.wfile.write(chunk)
 
     def log_message(self, *arguments):
@@ -91,7 +140,8 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 class Tamperer(http.server.ThreadingHTTPServer):
     """rules maps (method, part of a path) to a function that changes a Reply. seen lists paths.
-    prelude is bash to run before e2bfs-guest is started, as a start-up file would."""
+    prelude is bash to run before e2bfs-guest is started, as a start-up file would. guest_rule is as
+    for rewrite_guest_frames(), and holds for streams that are open already."""
 
     request_queue_size = 64
 
@@ -101,9 +151,24 @@ class Tamperer(http.server.ThreadingHTTPServer):
         self.url = server.url_at(self.server_port)
         self.rules = {}
         self.seen = []
-        self.prelude = None
+        self.prelude = self.guest_rule = None
+        self.cuts = 0
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
+    def pass_on(self, *said):
+        rule = self.guest_rule
+        return rule(*said) if rule else [guest_frame(*said)]
+
+    def cut(self):
+        """Ends the replies that are under way, in the place of their next bytes."""
+        self.cuts += 1
+
+    def handle_error(self, request, address):
+        """A client that hangs up is no error."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, address)
+
     def __exit__(self, *exception):
+        self.cut()
         self.shutdown()
         self.server_close()

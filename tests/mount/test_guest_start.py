@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import BUILD, E2BFS, is_mounted, program, require_program, run, sh
+from harness import BUILD, E2BFS, is_mounted, program, quote, require_program, run, sh
 from harness.rig import MIB, assert_same, noise
 from harness.tampering import Tamperer
 from harness.trees import describe, make_tree
@@ -122,17 +122,27 @@ def test_a_first_start_survives_a_fault_at_each_step(private_server, link, mount
         sandbox.guest().sh(f"rm -rf {program.SPOOLS}")
 
 
+# The program runs itself to supervise a command, which the kernel cannot do for another processor.
+# So the process that stays comes from a copy, and a script then takes that copy's place.
+EMULATE = """exec() {
+    [[ -e /tmp/first ]] && builtin exec $emulator "${@:3}"
+    cp "$3" /tmp/first && builtin exec $emulator /tmp/first "${@:4}"
+}"""
+
+
 def test_the_other_architecture_works(private_server, mount, ports, tmp_path):
     other = "x86_64" if os.uname().machine == "aarch64" else "aarch64"
     emulator = require_program(f"qemu-{other}")
     sandbox, tree, data = private_server(), make_tree(tmp_path / "tree"), noise(6 * MIB)
     guest = sandbox.guest()
     with Tamperer(sandbox) as proxy:
-        proxy.prelude = f'HOSTTYPE={other}; exec() {{ builtin exec {emulator} "${{@:3}}"; }}'
+        proxy.prelude = f"HOSTTYPE={other} emulator={emulator}\n{EMULATE}"
         mnt = mount("cache_timeout=0", server=sandbox, url=proxy.url, writeback=False)
         (path,) = program.programs(guest)
         assert guest.read(path) == (BUILD / f"fs/guest/e2bfs-guest-{other}").read_bytes()
 
+        supervisor = f"#!/bin/sh\nexec {emulator} -0 e2bfs-command {path}"
+        guest.sh(f"rm /tmp/first; echo {quote(supervisor)} >/tmp/first; chmod +x /tmp/first")
         program.assert_serves(mnt)
         sh('cp -a "$1" "$2"', tree, mnt.at(guest))
         assert describe(guest, "tree") == describe(tree) == describe(mnt.at(guest), "tree")
