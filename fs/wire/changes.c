@@ -17,9 +17,16 @@ void wire_batch_head(struct wire *wire, struct batch_head *head)
 	wire_require(wire, head->after < head->number && head->settled < head->number);
 }
 
+void wire_change_terms(struct wire *wire, struct change_terms *terms)
+{
+	WIRE_NUMBER(wire, terms->reports, ALL_REPORTS);
+	wire_u64(wire, &terms->era);
+}
+
 void wire_reports(struct wire *wire, unsigned *reports)
 {
 	WIRE_NUMBER(wire, *reports, ALL_REPORTS);
+	wire_number(wire, 0, 0);
 }
 
 static void wire_time_or_now(struct wire *wire, struct timespec *time)
@@ -105,6 +112,9 @@ static void wire_particulars(struct wire *wire, struct change *change)
 	case CHANGE_SWEEP:
 		wire_text(wire, &change->sweep.mount_id, MOUNT_ID_LENGTH);
 		wire_require(wire, is_mount_id(change->sweep.mount_id));
+		break;
+	case CHANGE_UNLOCK:
+		wire_unlock(wire, &change->unlock);
 		break;
 	default:
 		break;

@@ -4,6 +4,7 @@ wire_sources = files(
   'codec.c',
   'commands.c',
   'files.c',
+  'locks.c',
   'looks.c',
   'mail.c',
   'ports.c',

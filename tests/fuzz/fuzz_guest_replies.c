@@ -134,6 +134,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct statvfs, wire_space, data, size);
 	ROUND_TRIP(struct other_mount, wire_other_mount, data, size);
 	ROUND_TRIP(struct read_result, wire_read_result, data, size);
+	ROUND_TRIP(struct lock_reply, wire_lock_reply, data, size);
 	ROUND_TRIP(struct outcome, wire_outcome, data, size);
 	play_records(data, size);
 

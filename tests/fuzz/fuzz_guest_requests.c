@@ -108,6 +108,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct read_item, wire_read_item, data, size);
 	ROUND_TRIP(struct seek, wire_seek, data, size);
 	ROUND_TRIP(struct batch_head, wire_batch_head, data, size);
+	ROUND_TRIP(struct lock_request, wire_lock_request, data, size);
+	ROUND_TRIP(struct change_terms, wire_change_terms, data, size);
 	ROUND_TRIP(struct change, wire_change, data, size);
 	play_envelope(data, size);
 	play_requests(data, size);

@@ -212,7 +212,8 @@ int batch_send(struct test_batch *batch)
 
 	wire_batch_head(WIRE_WRITER(&arguments), &batch->head);
 	for (size_t i = 0; i < batch->count; i++) {
-		wire_reports(WIRE_WRITER(&arguments), &(unsigned){ ALL_REPORTS });
+		wire_change_terms(WIRE_WRITER(&arguments),
+				  &(struct change_terms){ ALL_REPORTS, batch->era });
 		wire_change(WIRE_WRITER(&arguments), &batch->changes[i]);
 		buf_puts(&body, batch->payloads[i]);
 	}

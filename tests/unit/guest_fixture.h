@@ -50,6 +50,7 @@ struct test_batch {
 	struct change changes[8];
 	const char *payloads[8];
 	size_t count;
+	uint64_t era;
 	struct outcome outcomes[8];
 };
 

@@ -5,6 +5,7 @@
 #include <e2bfs/base/text.h>
 
 #include "content.h"
+#include "lock_table.h"
 #include "metadata.h"
 #include "names.h"
 #include "publish.h"
@@ -13,7 +14,7 @@
 
 static int apply_unpin(struct step *step)
 {
-	pins_remove(step->holdings->pins, step->change->file.pin, true);
+	pin_table_remove(step->holdings->pins, step->change->file.pin, true);
 	return 0;
 }
 
@@ -32,6 +33,12 @@ static int apply_sweep(struct step *step)
 		stages_drop_all(step->holdings->stages); /* The rest goes with the goodbye. */
 	else
 		sweep_mount(mount_id);
+	return 0;
+}
+
+static int apply_unlock(struct step *step)
+{
+	lock_table_unlock(step->holdings->locks, &step->change->unlock);
 	return 0;
 }
 
@@ -54,6 +61,7 @@ static int (*const appliers[CHANGE_KINDS])(struct step *step) = {
 	[CHANGE_UNPIN] = apply_unpin,
 	[CHANGE_DROP_STAGE] = apply_drop_stage,
 	[CHANGE_SWEEP] = apply_sweep,
+	[CHANGE_UNLOCK] = apply_unlock,
 };
 
 int apply_change(struct step *step)

@@ -8,6 +8,7 @@
 
 #include "apply.h"
 #include "descriptor.h"
+#include "lock_table.h"
 #include "status.h"
 
 /* Those of a batch that has ended, for when it comes again. */
@@ -81,7 +82,7 @@ static void add_bare_outcome(struct run *run, int error, const char *why)
 }
 
 static void run_change(const struct holdings *holdings, struct run *run,
-		       const struct change *change, unsigned reports)
+		       const struct change *change, struct change_terms terms)
 {
 	struct batch_progress progress = run->line->progress;
 	struct intent earlier = run->line->intent;
@@ -98,7 +99,10 @@ static void run_change(const struct holdings *holdings, struct run *run,
 	};
 
 	run->call.why[0] = '\0';
-	int r = call_check(&run->call) ?: apply_change(&step);
+	int r = call_check(&run->call)
+			?: lock_table_check_era(&run->call, holdings->locks, terms.era);
+	if (r == 0)
+		r = apply_change(&step);
 	if (r < 0)
 		progress = (struct batch_progress){ progress.next, BATCH_FAILED, -r };
 	else
@@ -109,7 +113,7 @@ static void run_change(const struct holdings *holdings, struct run *run,
 	if (r < 0)
 		add_bare_outcome(run, -r, run->call.why);
 	else
-		report_step(&step, reports, &run->outcomes);
+		report_step(&step, terms.reports, &run->outcomes);
 }
 
 /* Goes on from wherever an earlier guest got to. */
@@ -122,15 +126,15 @@ static void run_changes(const struct holdings *holdings, struct run *run)
 
 	for (uint32_t index = 0; wire_has_more(&run->changes); index++) {
 		struct change change = { 0 };
-		unsigned reports = 0;
-		wire_reports(&run->changes, &reports);
+		struct change_terms terms = { 0 };
+		wire_change_terms(&run->changes, &terms);
 		wire_change(&run->changes, &change);
 
 		if (index < progress.next || progress.state == BATCH_FAILED) {
 			tidy_after(holdings, &change);
 			add_bare_outcome(run, index < progress.next ? 0 : progress.error, "");
 		} else {
-			run_change(holdings, run, &change, reports);
+			run_change(holdings, run, &change, terms);
 			progress = run->line->progress;
 		}
 		if (progress.state == BATCH_FAILED && index == progress.next)
@@ -238,7 +242,7 @@ static int check_changes(struct errand *errand)
 
 	for (size_t i = 0; i < MOST_CHANGES && wire_has_more(arguments); i++) {
 		struct change change = { 0 };
-		wire_reports(arguments, &(unsigned){ 0 });
+		wire_change_terms(arguments, &(struct change_terms){ 0 });
 		wire_change(arguments, &change);
 		payloads += change.payload;
 	}

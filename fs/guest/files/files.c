@@ -1,6 +1,7 @@
 #include "files.h"
 
 #include "batches.h"
+#include "lock_table.h"
 #include "look.h"
 #include "sweep.h"
 #include "transfer.h"
@@ -20,8 +21,9 @@ struct guest_files *guest_files_new(const struct premises *premises)
 
 	holdings->premises = premises;
 	holdings->directories = directories_new();
-	holdings->pins = pins_new();
+	holdings->pins = pin_table_new();
 	holdings->stages = stages_new(premises, holdings->directories);
+	holdings->locks = lock_table_new();
 	files->batches = batches_new(holdings);
 	return files;
 }
@@ -29,8 +31,9 @@ struct guest_files *guest_files_new(const struct premises *premises)
 void guest_files_free(struct guest_files *files)
 {
 	batches_free(files->batches);
+	lock_table_free(files->holdings.locks);
 	stages_free(files->holdings.stages);
-	pins_free(files->holdings.pins);
+	pin_table_free(files->holdings.pins);
 	directories_free(files->holdings.directories);
 	free(files);
 }
@@ -56,6 +59,10 @@ int guest_files_serve(struct guest_files *files, enum request_kind kind, struct 
 		return serve_stage(holdings, errand);
 	case REQUEST_CHANGE:
 		return serve_change(files->batches, errand);
+	case REQUEST_LOCK:
+		return serve_lock(holdings, errand);
+	case REQUEST_LOCK_ERA:
+		return serve_lock_era(holdings->locks, errand);
 	default:
 		return -EPROTO;
 	}
@@ -63,12 +70,13 @@ int guest_files_serve(struct guest_files *files, enum request_kind kind, struct 
 
 bool guest_files_tick(struct guest_files *files, double silence)
 {
+	bool has_locks = lock_table_tick(files->holdings.locks, silence);
 	bool has_stages = stages_tick(files->holdings.stages);
 
 	directories_prune(files->holdings.directories);
 	if (silence < IN_USE)
 		batches_tick(files->batches);
-	return has_stages || pins_are_held(files->holdings.pins);
+	return has_locks || has_stages || pin_table_holds_any(files->holdings.pins);
 }
 
 void guest_files_goodbye(struct guest_files *files)

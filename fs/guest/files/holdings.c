@@ -48,7 +48,7 @@ static int find_unpinned(const struct holdings *holdings, const struct file_ref 
 	found_close(found);
 	if (!ref->id.inode || (binding != BIND_SAME && binding != BIND_NAME_OR_SAME))
 		return r;
-	if (found_take(found, pins_open_id(holdings->pins, &ref->id)) == 0)
+	if (found_take(found, pin_table_open_id(holdings->pins, &ref->id)) == 0)
 		return 0;
 	if (directory >= 0 && found_take(found, search_in(directory, &ref->id)) == 0)
 		return 0;
@@ -68,12 +68,12 @@ static int find(const struct holdings *holdings, const struct file_ref *ref, enu
 
 	/* Of two requests that bind one pin at once, the second takes the first's file. */
 	do {
-		int pinned = pins_open(holdings->pins, ref->pin);
+		int pinned = pin_table_open(holdings->pins, ref->pin);
 		if (pinned != -ESTALE)
 			return found_take(found, pinned);
 		r = find_unpinned(holdings, ref, binding, found);
 		if (r == 0)
-			r = pins_add(holdings->pins, ref->pin, found->fd, &found->status.id);
+			r = pin_table_add(holdings->pins, ref->pin, found->fd, &found->status.id);
 	} while (r == -EEXIST);
 	return r;
 }

@@ -8,8 +8,9 @@
 struct holdings {
 	const struct premises *premises;
 	struct directories *directories;
-	struct pins *pins;
+	struct pin_table *pins;
 	struct stages *stages;
+	struct lock_table *locks;
 };
 
 struct found {

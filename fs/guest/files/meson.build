@@ -7,6 +7,8 @@ guest_sources += files(
   'directories.c',
   'files.c',
   'holdings.c',
+  'lock_table.c',
+  'locking.c',
   'look.c',
   'metadata.c',
   'names.c',

@@ -15,23 +15,23 @@ struct pin {
 	int fd;
 };
 
-struct pins {
+struct pin_table {
 	pthread_mutex_t lock;
 	struct table by_number, by_inode;
 	struct list all;
 	struct retired undone;
 };
 
-struct pins *pins_new(void)
+struct pin_table *pin_table_new(void)
 {
-	struct pins *pins = NEW(struct pins);
+	struct pin_table *pins = NEW(struct pin_table);
 
 	pthread_mutex_init(&pins->lock, NULL);
 	list_init(&pins->all);
 	return pins;
 }
 
-static void forget(struct pins *pins, struct pin *pin)
+static void forget(struct pin_table *pins, struct pin *pin)
 {
 	table_remove(&pins->by_number, &pin->number_slot);
 	table_remove(&pins->by_inode, &pin->inode_slot);
@@ -39,7 +39,7 @@ static void forget(struct pins *pins, struct pin *pin)
 	free(pin);
 }
 
-void pins_free(struct pins *pins)
+void pin_table_free(struct pin_table *pins)
 {
 	LIST_EACH(pin, &pins->all, struct pin, link) {
 		close(pin->fd);
@@ -50,13 +50,13 @@ void pins_free(struct pins *pins)
 	free(pins);
 }
 
-bool pins_are_held(struct pins *pins)
+bool pin_table_holds_any(struct pin_table *pins)
 {
 	LOCKED(&pins->lock);
 	return !list_empty(&pins->all);
 }
 
-static struct pin *with_number(const struct pins *pins, uint64_t number)
+static struct pin *with_number(const struct pin_table *pins, uint64_t number)
 {
 	TABLE_EACH(pin, &pins->by_number, hash_u64(number, 0), struct pin, number_slot)
 		if (pin->number == number)
@@ -64,7 +64,7 @@ static struct pin *with_number(const struct pins *pins, uint64_t number)
 	return NULL;
 }
 
-static struct pin *with_id(const struct pins *pins, const struct file_id *id)
+static struct pin *with_id(const struct pin_table *pins, const struct file_id *id)
 {
 	TABLE_EACH(pin, &pins->by_inode, hash_u64(id->inode, 0), struct pin, inode_slot)
 		if (file_id_equal(&pin->id, id))
@@ -72,21 +72,21 @@ static struct pin *with_id(const struct pins *pins, const struct file_id *id)
 	return NULL;
 }
 
-int pins_open(struct pins *pins, uint64_t number)
+int pin_table_open(struct pin_table *pins, uint64_t number)
 {
 	LOCKED(&pins->lock);
 	const struct pin *pin = with_number(pins, number);
 	return pin ? duplicate(pin->fd) : -ESTALE;
 }
 
-int pins_open_id(struct pins *pins, const struct file_id *id)
+int pin_table_open_id(struct pin_table *pins, const struct file_id *id)
 {
 	LOCKED(&pins->lock);
 	const struct pin *pin = with_id(pins, id);
 	return pin ? duplicate(pin->fd) : -ESTALE;
 }
 
-static int add(struct pins *pins, uint64_t number, int fd, const struct file_id *id)
+static int add(struct pin_table *pins, uint64_t number, int fd, const struct file_id *id)
 {
 	int held = duplicate(fd);
 
@@ -101,7 +101,7 @@ static int add(struct pins *pins, uint64_t number, int fd, const struct file_id 
 	return 0;
 }
 
-int pins_add(struct pins *pins, uint64_t number, int fd, const struct file_id *id)
+int pin_table_add(struct pin_table *pins, uint64_t number, int fd, const struct file_id *id)
 {
 	LOCKED(&pins->lock);
 	if (with_number(pins, number))
@@ -109,7 +109,8 @@ int pins_add(struct pins *pins, uint64_t number, int fd, const struct file_id *i
 	return is_retired(&pins->undone, number) ? 0 : add(pins, number, fd, id);
 }
 
-void pins_move(struct pins *pins, const struct file_id *old, int fd, const struct file_id *id)
+void pin_table_move(struct pin_table *pins, const struct file_id *old, int fd,
+		    const struct file_id *id)
 {
 	if (file_id_equal(old, id))
 		return;
@@ -123,7 +124,7 @@ void pins_move(struct pins *pins, const struct file_id *old, int fd, const struc
 	}
 }
 
-void pins_remove(struct pins *pins, uint64_t number, bool for_good)
+void pin_table_remove(struct pin_table *pins, uint64_t number, bool for_good)
 {
 	/* Closed with the lock let go, since that may free a large file. */
 	AUTO_CLOSE int fd = -1;

@@ -5,18 +5,19 @@
 
 #include <e2bfs/wire/files.h>
 
-struct pins;
+struct pin_table;
 
-struct pins *pins_new(void);
-void pins_free(struct pins *pins);
-bool pins_are_held(struct pins *pins);
+struct pin_table *pin_table_new(void);
+void pin_table_free(struct pin_table *pins);
+bool pin_table_holds_any(struct pin_table *pins);
 
-int pins_open(struct pins *pins, uint64_t number);
-int pins_open_id(struct pins *pins, const struct file_id *id);
+int pin_table_open(struct pin_table *pins, uint64_t number);
+int pin_table_open_id(struct pin_table *pins, const struct file_id *id);
 
 /* Does nothing if the pin has been undone. -EEXIST if it holds a file already. */
-int pins_add(struct pins *pins, uint64_t number, int fd, const struct file_id *id);
+int pin_table_add(struct pin_table *pins, uint64_t number, int fd, const struct file_id *id);
 /* Whatever held the old file holds the one that has taken its place. */
-void pins_move(struct pins *pins, const struct file_id *old, int fd, const struct file_id *id);
+void pin_table_move(struct pin_table *pins, const struct file_id *old, int fd,
+		    const struct file_id *id);
 /* Lets go of the file. Unless that is for good, the number may be given another. */
-void pins_remove(struct pins *pins, uint64_t number, bool for_good);
+void pin_table_remove(struct pin_table *pins, uint64_t number, bool for_good);

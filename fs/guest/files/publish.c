@@ -9,6 +9,7 @@
 #include <e2bfs/base/thread.h>
 
 #include "descriptor.h"
+#include "locking.h"
 #include "metadata.h"
 #include "notes.h"
 #include "search.h"
@@ -177,8 +178,8 @@ static int install(const struct publication *publication)
 		return r;
 
 	if (publication->old && installed.fd >= 0)
-		pins_move(step->holdings->pins, &publication->old->status.id, installed.fd,
-			  &installed.status.id);
+		pin_table_move(step->holdings->pins, &publication->old->status.id, installed.fd,
+			       &installed.status.id);
 	found_close(&step->subject);
 	step->subject = installed;
 	installed.fd = -1;
@@ -261,6 +262,13 @@ static bool would_lose_by_rename(const struct publication *publication)
 	return old->links != 1 || (old->uid != geteuid() && geteuid() != 0);
 }
 
+static bool has_locks(const struct found *file)
+{
+	AUTO_CLOSE int fd = found_open(file, O_RDONLY);
+
+	return fd >= 0 && is_locked(fd);
+}
+
 static int keep(struct publication *publication)
 {
 	off_t size = publication->content.length;
@@ -280,7 +288,7 @@ static int keep(struct publication *publication)
 
 	/* It fails in a directory that is not ours to write, on a mount point, for a group that we
 	 * are not in, and where there is room for the new content but not beside the old. */
-	if (renames && replace(publication) == 0)
+	if (renames && !has_locks(old) && replace(publication) == 0)
 		return 0;
 
 	AUTO_CLOSE int fd = found_open(old, O_WRONLY);
@@ -292,13 +300,14 @@ static int find_old(struct step *step, int directory)
 {
 	const struct file_ref *ref = &step->change->file;
 
-	int r = found_take(&step->subject, pins_open(step->holdings->pins, ref->pin));
+	int r = found_take(&step->subject, pin_table_open(step->holdings->pins, ref->pin));
 	if (r == -ESTALE)
 		r = directory < 0 ? directory : step_take(step, directory, ref->place.name);
 	if (r < 0)
 		return r;
 	if (!S_ISREG(step->subject.status.mode))
 		return S_ISDIR(step->subject.status.mode) ? -EISDIR : -EEXIST;
+	step->subject.was_open = true;
 	step->ctime_before = step->subject.status.ctime;
 	return 0;
 }
@@ -344,8 +353,8 @@ static int open_stage(struct step *step)
 
 	/* A dead request may be in the middle of its last write. */
 	LOCKED(stages_guard(step->holdings->stages, ref->stage));
-	AUTO_CLOSE int fd = found_open(&stage, O_RDWR);
-	if (fd >= 0 && lseek(fd, 0, SEEK_END) != size && ftruncate(fd, size) < 0)
+	AUTO_CLOSE int fd = found_open(&stage, O_RDONLY);
+	if (fd >= 0 && lseek(fd, 0, SEEK_END) != size && truncate(fd_path(fd).text, size) < 0)
 		return -errno;
 	return TAKE_FD(fd);
 }
@@ -401,7 +410,7 @@ static int publish(struct step *step)
 int apply_publish(struct step *step)
 {
 	const struct found *subject = &step->subject;
-	struct pins *pins = step->holdings->pins;
+	struct pin_table *pins = step->holdings->pins;
 	uint64_t pin = step->change->file.pin;
 
 	int r = publish(step);
@@ -409,7 +418,7 @@ int apply_publish(struct step *step)
 		return r;
 
 	if (step->change->publish.how != INSTALL_KEEP)
-		pins_remove(pins, pin, false);
-	pins_add(pins, pin, subject->fd, &subject->status.id);
+		pin_table_remove(pins, pin, false);
+	pin_table_add(pins, pin, subject->fd, &subject->status.id);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <e2bfs/files/attributes.h>
+#include <e2bfs/wire/locks.h>
 #include <e2bfs/wire/looks.h>
 
 /* REQUEST_STAGE writes to a stage: a hidden file that gathers new content until it is published or
@@ -15,7 +16,7 @@
 
 #define MOST_EXTENTS 256
 
-/* REQUEST_CHANGE. The arguments are a batch's head and then changes, each behind its reports. The
+/* REQUEST_CHANGE. The arguments are a batch's head and then changes, each behind its terms. The
  * body has their payloads. The reply's body has an outcome for each change that was tried.
  *
  * Batches run one at a time, and each stops at its first failure. However often a batch is sent,
@@ -50,6 +51,7 @@ enum change_kind {
 	CHANGE_UNPIN,      /* Only `file.pin` counts. */
 	CHANGE_DROP_STAGE, /* Succeeds if there is none. */
 	CHANGE_SWEEP,
+	CHANGE_UNLOCK,
 	CHANGE_KINDS,
 };
 
@@ -131,6 +133,7 @@ struct change {
 			const char
 				*mount_id; /* Its guest is dismissed, and all that it left goes. */
 		} sweep;
+		struct unlock unlock;
 	};
 };
 
@@ -139,6 +142,11 @@ enum {
 	REPORT_FINGERPRINT = 1 << 1,
 	REPORT_DIRECTORIES = 1 << 2,
 	ALL_REPORTS = (1 << 3) - 1,
+};
+
+struct change_terms {
+	unsigned reports;
+	uint64_t era; /* Of the locks under which it was made (locks.h), or 0. */
 };
 
 struct outcome {
@@ -156,6 +164,8 @@ struct outcome {
 };
 
 void wire_batch_head(struct wire *wire, struct batch_head *head);
+void wire_change_terms(struct wire *wire, struct change_terms *terms);
+/* Terms with no era. */
 void wire_reports(struct wire *wire, unsigned *reports);
 void wire_change(struct wire *wire, struct change *change);
 void wire_outcome(struct wire *wire, struct outcome *outcome);
