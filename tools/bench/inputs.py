@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from random import Random
 
-from .system import KIB, MIB, shell
+from .system import KIB, shell
 
 SMALL_FILE = 4 * KIB
 # Long past and in whole seconds, so that every contestant can keep it.
@@ -45,10 +45,10 @@ class Inputs:
         """A file that does not compress, and has no piece in common with any other."""
         path = self.root / f"file-{size}-{seed}"
         if not path.exists():
-            random = Random(f"{size} {seed}")
-            with path.open("wb") as file:
-                for offset in range(0, size, MIB):
-                    file.write(random.randbytes(min(MIB, size - offset)))
+            # A cipher is several times quicker than Python's generator.
+            key = f"{size:016x}{seed:016x}"
+            script = 'head -c "$1" /dev/zero | openssl enc -aes-128-ctr -K "$2" -iv "$2" >"$3"'
+            shell(script, str(size), key, path)
         return path
 
     def edited(self, size: int) -> Path:
@@ -65,7 +65,7 @@ class Inputs:
         return path
 
     def table(self, size: int) -> Path:
-        """A CSV file of sales, which gzip's fastest level packs about 2.7 times."""
+        """A CSV file of sales, which gzip's fastest level packs about three times."""
         path = self.root / f"table-{size}.csv"
         if not path.exists():
             random = Random(size)

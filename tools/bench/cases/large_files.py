@@ -182,7 +182,7 @@ DELTA = Case(
 ROUND_TRIP = Case(
     "round-trip",
     "one file to the server and back",
-    128 * MIB,
+    100 * MIB,
     "bytes",
     {LOOPBACK: on_mounts(round_trip, "e2bfs")},
 )

@@ -130,7 +130,7 @@ CASES = [
     Case(
         "output",
         "a command's output",
-        200 * MB,
+        100 * MB,
         "bytes",
         {
             LOOPBACK: {

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from ..case import Case
@@ -151,7 +152,7 @@ CASES = [
         once={FAR: ("e2bfs", *PEERS)},
     ),
     RSYNC,
-    RSYNC.tenfold(FAR, who=WRITEBACK),
+    replace(RSYNC.tenfold(FAR, who=WRITEBACK), once={FAR: (WRITEBACK,)}),
     Case(
         "tar",
         "cold `tar -c`",

@@ -95,7 +95,7 @@ CASES = [
     Case(
         "key-upload",
         "the same, during an upload",
-        512 * MIB,
+        256 * MIB,
         "bytes",
         {FAR: {"e2bfs": echo_during_upload}},
         [Within(0.15, link=FAR)],
