@@ -137,7 +137,7 @@ def test_the_other_architecture_works(private_server, mount, ports, tmp_path):
     guest = sandbox.guest()
     with Tamperer(sandbox) as proxy:
         proxy.prelude = f"HOSTTYPE={other} emulator={emulator}\n{EMULATE}"
-        mnt = mount("cache_timeout=0", server=sandbox, url=proxy.url, writeback=False)
+        mnt = mount(server=sandbox, url=proxy.url, writeback=False)
         (path,) = program.programs(guest)
         assert guest.read(path) == (BUILD / f"fs/guest/e2bfs-guest-{other}").read_bytes()
 
@@ -145,7 +145,10 @@ def test_the_other_architecture_works(private_server, mount, ports, tmp_path):
         guest.sh(f"rm /tmp/first; echo {quote(supervisor)} >/tmp/first; chmod +x /tmp/first")
         program.assert_serves(mnt)
         sh('cp -a "$1" "$2"', tree, mnt.at(guest))
-        assert describe(guest, "tree") == describe(tree) == describe(mnt.at(guest), "tree")
+        assert describe(guest, "tree") == describe(tree)
+        second = mount(server=sandbox, url=proxy.url)
+        assert describe(second.at(guest), "tree") == describe(tree)
+        second.unmount()
         (mnt.at(guest) / "large").write_bytes(data)
         assert_same(guest.read("large"), data)
         with open(mnt.path / f"ports/{ports.serve(guest)}", "r+b", buffering=0) as port:

@@ -168,6 +168,19 @@ def test_redis_gets_each_command_once(rig, guest, ports, cut_every):
     assert not cut_every or near.wire.counters().cuts > 2
 
 
+@pytest.mark.parametrize("fault", [502, "cut"])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_requests_that_fail_lose_and_double_nothing(rig, guest, ports, fault, when):
+    near = rig()
+    port = ports.reach(near.mnt, guest)
+    near.wire.inject(fault, when=when, every=3)
+    for seed in range(3):
+        peer = ports.connect(port, b"e")
+        for size in (1, 100, 300_000):
+            assert_echoes(peer, noise(size, seed))
+    assert near.wire.counters().injected > 5
+
+
 def test_a_connection_outlasts_a_link_that_is_down_or_stranded(rig, guest, ports):
     near = rig()
     peer = ports.connect(ports.reach(near.mnt, guest), b"e")
