@@ -11,8 +11,9 @@ e2bfs - mount an E2B sandbox
 # DESCRIPTION
 
 *e2bfs* shows a sandbox as a directory: its files, and its commands, code cells
-and template builds as jobs whose output can be followed. Nothing is installed in
-the sandbox. *e2bfs* returns once the mount works, or fails with one sentence
+and template builds as jobs whose output can be followed. It uploads one small
+program to a temporary directory of the sandbox, and runs it while the mount is in
+use. *e2bfs* returns once the mount works, or fails with one sentence
 that names the cause and the fix.
 
 Unmount with *e2bctl unmount*, which waits for changes and reports those that

@@ -174,6 +174,12 @@ static int start_threads(struct call *call, struct server *server)
 	return 0;
 }
 
+/* While every process slot is taken, no successor could start. */
+static bool is_irreplaceable(struct server *server)
+{
+	return workers_keep(server->workers, KEPT_THREADS + 1) <= KEPT_THREADS;
+}
+
 /* What a later process needs to apply each change once stays behind. */
 static void leave_if_idle(struct server *server)
 {
@@ -183,7 +189,8 @@ static void leave_if_idle(struct server *server)
 	if (silence < IDLE_LIFE)
 		return;
 	stream_end(server->stream);
-	if (silence < LONGEST_LIFE && (needed || roll_is_serving(server->roll)))
+	if (silence < LONGEST_LIFE &&
+	    (needed || roll_is_serving(server->roll) || is_irreplaceable(server)))
 		return;
 	inbox_free(server->inbox);
 	outbox_free(server->outbox);

@@ -19,8 +19,8 @@ from .support import (
 )
 
 WRITABLE_PLACES = ("/home/user", "/root", "/tmp", "/var/tmp", "/dev/shm")
-# Debian gives this ID to nobody.
-SPARE_ID = 65532
+# Debian gives these IDs to nobody. Processes are counted by ID, so each worker needs its own.
+SPARE_ID = 65000 + os.getpid() % 533
 
 
 def on_a_small_disk(directory, size, inodes=None):

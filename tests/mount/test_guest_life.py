@@ -9,15 +9,17 @@ import pytest
 from harness import program, wait_until
 from harness.rig import MIB, assert_same, failing_with, noise
 
+IDLE_LIFE = 18
 HOLD_EVERY_SLOT = """exec python3 -c '
 import os, time
-try:
-    while os.fork():
-        pass
-except BlockingIOError:
-    open("full", "w").close()
+reader, writer = os.pipe()
 while not os.path.exists("go"):
-    time.sleep(0.2)'"""
+    try:
+        if not os.fork():
+            os.close(writer); os.read(reader, 1); os._exit(0)
+    except BlockingIOError:
+        open("full", "w").close()
+        time.sleep(0.1)'"""
 
 
 @pytest.fixture
@@ -112,17 +114,17 @@ def test_a_wiped_spool_loses_nothing(own, ports):
     program.assert_serves(near.mnt)
 
 
-def test_requests_are_served_with_every_process_slot_held(few_processes, mount, ports):
+@pytest.mark.timeout(90)
+def test_the_guest_stays_while_every_process_slot_is_held(few_processes, mount, ports):
     sandbox = few_processes(60)
     guest = sandbox.guest()
-    mnt = mount("cache_timeout=0", server=sandbox)
-    with connect(mnt, ports.serve(guest)) as file, ThreadPoolExecutor() as pool:
-        assert_echoes(file)
+    mnt, port = mount(server=sandbox), ports.serve(guest)
+    with ThreadPoolExecutor() as pool:
         hog = pool.submit(guest.run, HOLD_EVERY_SLOT)
         try:
             wait_until(lambda: (sandbox.home / guest.name / "full").exists(), "the last slot")
-            for _ in range(20):
-                assert_echoes(file)
+            time.sleep(IDLE_LIFE + 2)
+            open(mnt.path / f"ports/{port}").close()
         finally:
             guest.write("go", "")
         hog.result()

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import free_port, require_program, run, sh, wait_until
+from harness.account import order
 from harness.rig import MIB, assert_same, failing_with, noise
 
 with_and_without_cuts = pytest.mark.parametrize("cut_every", [0, 0.4], ids=["whole", "cut"])
@@ -260,6 +261,21 @@ def test_an_outage_resets_connections_and_new_ones_work(rig, guest, ports):
     near.wire.heal()
     wait_until(lambda: "the link is back" in near.mnt.log(), "the link")
     assert_echoes(ports.connect(port, b"e"))
+
+
+def test_a_pause_ends_connections_and_new_ones_work_afterwards(hosted, ports):
+    box, mnt = hosted()
+    forward = ports.forward(mnt, ports.serve(box.server.guest()))
+    peer = ports.connect(forward.ports[0], b"e")
+    assert_echoes(peer)
+    order(mnt, "pause")
+    peer.sendall(b"late")
+    for connection in (peer, ports.connect(forward.ports[0])):
+        with pytest.raises(ConnectionResetError):
+            receive(connection)
+    assert "the sandbox is paused" in forward.stderr.readline()
+    order(mnt, "resume")
+    assert_echoes(ports.connect(forward.ports[0], b"e"))
 
 
 def test_forward_listens_on_loopback_alone_and_ends_with_the_mount(mnt, ports):
