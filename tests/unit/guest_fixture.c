@@ -1,11 +1,15 @@
 #include "guest_fixture.h"
 
 #include <dirent.h>
+#include <grp.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <e2bfs/base/localfs.h>
 #include <e2bfs/base/thread.h>
+
+#define NOBODY 65534
 
 struct near_guest *guest;
 
@@ -27,6 +31,13 @@ int guest_tear_down(void **state)
 	buf_free(&kept_pointers);
 	near_guest_free(guest);
 	return chdir("/");
+}
+
+bool give_up_root(void)
+{
+	/* LeakSanitizer needs it dumpable. */
+	return geteuid() == 0 && setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 &&
+	       setuid(NOBODY) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0;
 }
 
 void *kept(void *memory)

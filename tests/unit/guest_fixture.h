@@ -18,6 +18,12 @@ int guest_set_up(void **state);
 int guest_tear_down(void **state);
 #define GUEST_TEST(test) cmocka_unit_test_setup_teardown(test, guest_set_up, guest_tear_down)
 
+/* As whoever runs them, and if that is root, as an ordinary user too. */
+#define RUN_AS_EACH_USER(tests)                                                                    \
+	(cmocka_run_group_tests(tests, NULL, NULL) ||                                              \
+	 (give_up_root() && cmocka_run_group_tests(tests, NULL, NULL)))
+bool give_up_root(void);
+
 /* Frees it when the test ends. */
 void *kept(void *memory);
 

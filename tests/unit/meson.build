@@ -6,7 +6,10 @@ units = [
   'chunk_log',
   'e2b_toml',
   'env_file',
-  'guest_files',
+  'guest_changes',
+  'guest_locks',
+  'guest_looks',
+  'guest_once',
   'link_target',
   'options',
   'progress',
@@ -33,7 +36,10 @@ guest_fixture = declare_dependency(sources: 'guest_fixture.c', dependencies: nea
 # Those of them that test a part of a program.
 parts = {
   'account': declare_dependency(include_directories: '../../fs/account'),
-  'guest_files': guest_fixture,
+  'guest_changes': guest_fixture,
+  'guest_locks': guest_fixture,
+  'guest_looks': guest_fixture,
+  'guest_once': guest_fixture,
   'options': declare_dependency(sources: '../../fs/options.c', include_directories: '../../fs'),
   'progress': declare_dependency(
     sources: '../../tools/e2bctl/progress.c',
