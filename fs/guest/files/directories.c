@@ -9,6 +9,7 @@
 #include <e2bfs/base/thread.h>
 
 #include "descriptor.h"
+#include "filesystem.h"
 #include "search.h"
 #include "status.h"
 
@@ -31,6 +32,14 @@ struct directories {
 	struct list by_use; /* The latest last. */
 };
 
+/* Once there are threads, each doubling of the process's table waits for an RCU grace period. */
+static void make_room_for_descriptors(size_t count)
+{
+	AUTO_CLOSE int fd = open("/", O_PATH | O_CLOEXEC);
+
+	closep(&(int){ fcntl(fd, F_DUPFD_CLOEXEC, (int)count) });
+}
+
 struct directories *directories_new(void)
 {
 	const char *const lasting[LASTING_MOUNTS] = { "/", "/tmp", getenv("HOME") ?: "/" };
@@ -39,6 +48,7 @@ struct directories *directories_new(void)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	directories->capacity = MIN(MOST_HELD, limit.rlim_cur / 4);
+	make_room_for_descriptors(directories->capacity);
 	for (size_t i = 0; i < LASTING_MOUNTS; i++) {
 		AUTO_CLOSE int fd = open(lasting[i], O_PATH | O_CLOEXEC);
 		struct file_status status;

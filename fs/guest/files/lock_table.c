@@ -8,8 +8,8 @@
 #include <e2bfs/base/thread.h>
 
 #include "descriptor.h"
+#include "filesystem.h"
 #include "locking.h"
-#include "status.h"
 
 struct holder {
 	struct list link;

@@ -7,6 +7,7 @@
 #include <e2bfs/wire/looks.h>
 
 #include "descriptor.h"
+#include "filesystem.h"
 #include "status.h"
 
 /* What is held in memory, in bytes, however large a directory is. */
@@ -30,6 +31,7 @@ struct listing {
 	struct view view;
 
 	DIR *entries;
+	int (*sight)(int directory, const char *name, struct sight *sight);
 	struct buf names; /* The next few: each is a d_type, the name and a NUL. */
 	size_t count;
 	uint64_t digest;
@@ -127,7 +129,7 @@ static void list_entry(struct look *look, struct listing *listing, int type, con
 {
 	struct sighting *sighting = &look->sight.sighting;
 
-	int r = sight_and_hold(look, listing->directory, name);
+	int r = listing->sight(listing->directory, name, &look->sight);
 	if (r == -ENOENT)
 		return;
 	if (r < 0) {
@@ -139,6 +141,7 @@ static void list_entry(struct look *look, struct listing *listing, int type, con
 		};
 	}
 
+	directories_hold(look->holdings->directories, listing->directory, name, &sighting->status);
 	add_entry(look, name);
 	listing->count++;
 	listing->digest += entry_digest(name, &sighting->status);
@@ -184,6 +187,7 @@ static int cover(struct look *look, struct listing *listing)
 	if ((size_t)count > room && !item->digest)
 		return COVERAGE_NONE;
 
+	listing->sight = is_remote(listing->directory) ? sight_at : sight_in_passing;
 	listing->view.coverage = COVERAGE_ALL;
 	add_view(look, &listing->view);
 	int r = list_entries(look, listing);

@@ -6,6 +6,7 @@ guest_sources += files(
   'descriptor.c',
   'directories.c',
   'files.c',
+  'filesystem.c',
   'holdings.c',
   'lock_table.c',
   'locking.c',

@@ -78,7 +78,9 @@ static int prepare(const struct publication *publication, int fd)
 
 	int r = dress(publication, fd) ?: status_at(fd, "", &status);
 	if (r == 0)
-		step_intend(publication->step, (struct intent){ status.id });
+		step_intend(
+			publication->step,
+			(struct intent){ status.id, .is_stage = fd == publication->content.fd });
 	return r;
 }
 
@@ -90,6 +92,10 @@ static unsigned rename_flags(const struct publication *publication)
 static int install_stage(const struct publication *publication, struct found *installed)
 {
 	const struct holdings *holdings = publication->step->holdings;
+	struct stat status;
+
+	if (fstat(publication->content.fd, &status) < 0 || !status.st_nlink)
+		return -EXDEV;
 
 	int r = prepare(publication, publication->content.fd);
 	if (r == 0)
@@ -114,6 +120,7 @@ static int install_scratch(const struct publication *publication, struct found *
 	struct hidden_name scratch = hidden_name_of(premises->mount_id, SCRATCH_NUMBER);
 	int directory = publication->directory;
 
+	step_intend(publication->step, (struct intent){ 0 });
 	unlinkat(directory, scratch.text, 0);
 	AUTO_CLOSE int fd = or_errno(
 		openat(directory, scratch.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -362,32 +369,34 @@ static int open_stage(struct step *step)
 /* Whether the file that an earlier run had made ready got its name. */
 static bool was_installed(struct step *step, int directory)
 {
+	const struct premises *premises = step->holdings->premises;
+	struct hidden_name scratch = hidden_name_of(premises->mount_id, SCRATCH_NUMBER);
 	const struct change *change = step->change;
 	const struct file_id *id = &step->redo->id;
-	struct hidden_name scratch =
-		hidden_name_of(step->holdings->premises->mount_id, SCRATCH_NUMBER);
+	AUTO_CLOSE int stage = -1;
 
-	if (directory >= 0 && has_id(directory, change->file.place.name, id))
+	/* The scratch file's ID must not outlive it in the receipt, since its number is free then.
+	 */
+	if (directory >= 0 && has_id(directory, scratch.text, id))
+		step_intend(step, (struct intent){ 0 });
+	else if (directory >= 0 && has_id(directory, change->file.place.name, id))
 		return step_take(step, directory, change->file.place.name) == 0;
-	if (directory >= 0 && unlinkat(directory, scratch.text, 0) == 0)
-		return false;
 
-	if (change->publish.stage.stage) {
-		AUTO_CLOSE int stage =
-			stages_open(step->holdings->stages, &change->publish.stage, false);
-		if (stage >= 0)
-			return false;
-	}
+	if (step->redo->is_stage)
+		stage = stages_open(step->holdings->stages, &change->publish.stage, false);
+	if (stage >= 0 || (directory >= 0 && unlinkat(directory, scratch.text, 0) == 0))
+		return false;
 
 	/* The sandbox may have moved it on since. */
 	if (directory >= 0 && id->birth &&
 	    found_take(&step->subject, search_in(directory, id)) == 0)
 		return true;
-	return change->publish.stage.stage;
+	return step->redo->is_stage;
 }
 
 static int publish(struct step *step)
 {
+	const struct premises *premises = step->holdings->premises;
 	const struct change *change = step->change;
 	struct publication publication = {
 		.step = step,
@@ -397,8 +406,13 @@ static int publish(struct step *step)
 		.name = change->file.place.name,
 	};
 
-	if (step->redo && was_installed(step, publication.directory))
-		return 0;
+	if (step->redo) {
+		bool done = was_installed(step, publication.directory);
+		note_remove(premises->records,
+			    hidden_name_of(premises->mount_id, SCRATCH_NUMBER).text);
+		if (done)
+			return 0;
+	}
 	if (!publication.stage)
 		return publish_content(&publication);
 

@@ -21,7 +21,8 @@
  * whether that call was made. */
 struct intent {
 	struct file_id id;
-	off_t size;
+	off_t size;    /* Before an append. */
+	bool is_stage; /* The file is a stage, which has kept its name unless the call was made. */
 };
 
 enum batch_state {

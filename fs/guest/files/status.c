@@ -1,29 +1,15 @@
 #include "status.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <stdio.h>
-#include <sys/statfs.h>
-#include <sys/statvfs.h>
+#include <string.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
-#include <e2bfs/base/text.h>
-
 #include "descriptor.h"
+#include "filesystem.h"
 
 #define NANOSECONDS 1000000000ULL
-/* For so long, what was learnt of a filesystem is believed. */
-#define FILESYSTEM_LIFE (NANOSECONDS / 100)
-#define CONFIGFS_MAGIC 0x62656570
 #define ALL_RIGHTS (R_OK | W_OK | X_OK)
-
-struct filesystem {
-	uint64_t key, learnt;
-	uid_t user;
-	uint8_t traits;
-	bool remote, keeps_births;
-};
 
 uint64_t stamp_now(void)
 {
@@ -40,84 +26,27 @@ int compare_times(struct timespec a, struct timespec b)
 	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
 }
 
-static void classify(const struct statfs *facts, struct filesystem *filesystem)
-{
-	filesystem->traits = facts->f_flags & ST_RDONLY ? TRAIT_READ_ONLY : 0;
-	switch ((uint32_t)facts->f_type) {
-	case CGROUP_SUPER_MAGIC:
-	case CGROUP2_SUPER_MAGIC:
-	case CONFIGFS_MAGIC:
-	case BINFMTFS_MAGIC:
-	case DEBUGFS_MAGIC:
-	case PROC_SUPER_MAGIC:
-	case SECURITYFS_MAGIC:
-	case SELINUX_MAGIC:
-	case SYSFS_MAGIC:
-	case TRACEFS_MAGIC:
-		filesystem->traits |= TRAIT_UNSIZED;
-		break;
-	case CEPH_SUPER_MAGIC:
-	case CIFS_SUPER_MAGIC:
-	case FUSE_SUPER_MAGIC:
-	case NFS_SUPER_MAGIC:
-	case SMB2_SUPER_MAGIC:
-	case V9FS_MAGIC:
-		filesystem->remote = true;
-		break;
-	case OVERLAYFS_SUPER_MAGIC: /* A copy-up is a new birth. */
-		break;
-	default:
-		filesystem->keeps_births = true;
-	}
-}
-
-static const struct filesystem *filesystem_of(int fd, const char *name, const struct file_id *id)
-{
-	static _Thread_local struct filesystem last;
-	uint64_t key = id->mount ?: id->device, now = stamp_now();
-	struct statfs facts;
-
-	if (last.key == key && now - last.learnt < FILESYSTEM_LIFE)
-		return &last;
-
-	AUTO_CLOSE int file = open_path(fd, name);
-	last = (struct filesystem){ .user = geteuid() };
-	if (file >= 0 && fstatfs(file, &facts) == 0) {
-		classify(&facts, &last);
-		last.key = key;
-		last.learnt = now;
-	} else if (*name) {
-		/* It has just gone, and was most likely on its directory's filesystem. */
-		if (fstatfs(fd, &facts) == 0)
-			classify(&facts, &last);
-	}
-	return &last;
-}
-
-bool is_remote(int fd)
-{
-	struct filesystem filesystem = { 0 };
-	struct statfs facts;
-
-	if (fstatfs(fd, &facts) < 0)
-		return true;
-	classify(&facts, &filesystem);
-	return filesystem.remote;
-}
-
 static struct timespec time_of(struct statx_timestamp time)
 {
 	return (struct timespec){ time.tv_sec, time.tv_nsec };
 }
 
-static int examine(int fd, const char *name, struct file_status *status,
+static int ask_statx(int fd, const char *name, int flags, struct statx *facts)
+{
+	return or_errno(statx(fd, name,
+			      AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | flags,
+			      STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, facts));
+}
+
+/* Asks no server about a mount point if it `hurries`, and then gives no filesystem. */
+static int examine(int fd, const char *name, bool hurries, struct file_status *status,
 		   const struct filesystem **filesystem)
 {
 	struct statx facts;
 
-	if (statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-		  STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, &facts) < 0)
-		return -errno;
+	int r = ask_statx(fd, name, hurries ? AT_STATX_DONT_SYNC : 0, &facts);
+	if (r < 0)
+		return r;
 
 	*status = (struct file_status){
 		.id.mount = facts.stx_mask & STATX_MNT_ID ? facts.stx_mnt_id : 0,
@@ -134,6 +63,11 @@ static int examine(int fd, const char *name, struct file_status *status,
 		.gid = facts.stx_gid,
 		.links = facts.stx_nlink,
 	};
+	*filesystem = NULL;
+	if (hurries && facts.stx_attributes & STATX_ATTR_MOUNT_ROOT &&
+	    is_remote_mount(status->id.mount))
+		return 0;
+
 	*filesystem = filesystem_of(fd, name, &status->id);
 	status->traits = (*filesystem)->traits;
 	if (!S_ISREG(status->mode))
@@ -147,7 +81,7 @@ int status_at(int fd, const char *name, struct file_status *status)
 {
 	const struct filesystem *filesystem;
 
-	return examine(fd, name, status, &filesystem);
+	return examine(fd, name, false, status, &filesystem);
 }
 
 bool has_id(int fd, const char *name, const struct file_id *id)
@@ -198,7 +132,7 @@ static bool has_shared_xattrs(int fd, const char *name)
 	return length < 0 && errno == ERANGE;
 }
 
-int sight_at(int fd, const char *name, struct sight *sight)
+static int take_sight(int fd, const char *name, bool hurries, struct sight *sight)
 {
 	struct file_status *status = &sight->sighting.status;
 	const struct filesystem *filesystem;
@@ -206,7 +140,7 @@ int sight_at(int fd, const char *name, struct sight *sight)
 
 	sight->sighting = (struct sighting){ .target = sight->target };
 	sight->target[0] = '\0';
-	int r = examine(fd, name, status, &filesystem);
+	int r = examine(fd, name, hurries, status, &filesystem);
 	if (r < 0)
 		return r;
 
@@ -215,8 +149,10 @@ int sight_at(int fd, const char *name, struct sight *sight)
 		if (length >= 0)
 			sight->target[length] = '\0';
 		else if (!has_id(fd, name, &status->id))
-			return sight_at(fd, name, sight);
+			return take_sight(fd, name, hurries, sight);
 		status->rights = ALL_RIGHTS;
+	} else if (!filesystem) {
+		status->rights = ALL_RIGHTS; /* Its server will say, when it comes to it. */
 	} else {
 		status->rights = rights_to(fd, name, status, filesystem);
 		if (has_shared_xattrs(fd, name))
@@ -224,4 +160,14 @@ int sight_at(int fd, const char *name, struct sight *sight)
 	}
 	sight->sighting.stamp = stamp;
 	return 0;
+}
+
+int sight_at(int fd, const char *name, struct sight *sight)
+{
+	return take_sight(fd, name, false, sight);
+}
+
+int sight_in_passing(int directory, const char *name, struct sight *sight)
+{
+	return take_sight(directory, name, true, sight);
 }
