@@ -22,15 +22,57 @@ that it does. *build*, *templates* and the *COMMANDS FOR AN ACCOUNT* need no mou
 
 # COMMANDS
 
-## run [--detach NAME] COMMAND...
+## run [OPTION...] COMMAND...
 
 Joins its words with spaces, as *ssh*(1) does, and runs them in the sandbox: in the
 directory that matches the working directory, or else in the home. It passes
 standard input, both outputs, Ctrl-C and the exit code.
 
+*-t*, *--terminal*
+	Give it a terminal, which works as that of *shell* does.
+
+*-e*, *--env* _KEY_[=_VALUE_]
+	Set a variable; without _VALUE_, to its value here. It may be given many times.
+
+*--cwd* _DIR_
+	Run it in that directory of the sandbox. A relative one starts at the matching
+	directory. An absolute path through the mount means what it leads to.
+
+*-x*, *--exact*
+	Do not join the words: the first is a program, and the others are its
+	arguments.
+
 *-d*, *--detach* _NAME_
 	Start the command as the job _commands/NAME_, print its path, and leave it
 	running.
+
+## shell [OPTION...] [NAME]
+
+Opens a login shell on a terminal in the sandbox, in the matching directory. It
+outlasts a cut of the link with no key or output lost. After Enter, *~.* leaves,
+even if the link is dead, and *~~* types a tilde.
+
+Leaving ends a shell that has no _NAME_. One with a name goes on, and the same
+command joins it again, from any mount, and shows its recent output.
+
+*-e*, *--env* _KEY_[=_VALUE_]; *--cwd* _DIR_
+	As for *run*. They apply only to a new shell.
+
+## jobs
+
+Lists the sandbox's commands and the mount's cells, with the first line of each
+that runs and the error of each that failed. A cell's name is _code/NAME_.
+
+## logs [--follow] NAME
+
+Prints a job's standard output and standard error.
+
+*-f*, *--follow*
+	Go on until the job ends.
+
+## signal NAME [SIGNAL]
+
+Sends a signal, by name or number, to all of a job's processes. Default: TERM.
 
 ## code [OPTION...] [FILE]
 
@@ -222,8 +264,8 @@ to anyone.
 
 # EXIT STATUS
 
-0 for success, 1 for a failure and 2 for a bad command line. *run*, *code* and
-*batch* give the status of what they ran: 128+N after signal N, and 125 if a job
+0 for success, 1 for a failure and 2 for a bad command line. *run*, *shell*, *code*
+and *batch* give the status of what they ran: 128+N after signal N, and 125 if a job
 could not run.
 
 # EXAMPLES
@@ -232,6 +274,8 @@ could not run.
 e2bctl batch rsync -a project/ mnt/home/project/
 cd mnt/home/project && e2bctl run make test
 e2bctl run --detach train python train.py
+e2bctl logs -f train
+e2bctl shell work
 e2bctl forward 3000 15432:5432
 e2bctl status --watch
 ```

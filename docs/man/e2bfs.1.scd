@@ -174,9 +174,10 @@ _home_
 	A link to the user's home in _files/_.
 
 _commands/NAME/_
-	A job that runs _cmd_, a bash script. Optional inputs are _cwd_, _env_ and
-	_stdin_. Its logs are _stdout_ and _stderr_. Commands that others started
-	appear as _pid-N_.
+	A job that runs _cmd_, a bash script. Optional inputs are _cwd_, _env_,
+	_stdin_ and _terminal_. Its logs are _stdout_ and _stderr_. With _COLUMNS ROWS_
+	in _terminal_ it gets a terminal, which writing that again resizes. Commands
+	that others started appear as _pid-N_.
 
 _code/NAME/_
 	A job that runs _source_ in the code interpreter. Optional inputs are

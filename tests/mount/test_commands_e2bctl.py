@@ -1,4 +1,4 @@
-"""e2bctl run and e2bctl code."""
+"""e2bctl run, code, jobs, logs and signal."""
 
 import random
 import signal
@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness import E2BCTL, sh, wait_until
-from harness.jobs import command, processes_in, until
+from harness.jobs import Job, command, processes_in, until
 
 
 def own_jobs(guest):
@@ -60,6 +60,73 @@ def test_run_detached_leaves_a_job_that_has_started(mnt, guest, work, mount):
 
     guest.write("go", "")
     assert (command(mount(), guest, make=False) / "stdout.follow").read_text() == "over\n"
+
+
+def test_run_takes_variables_a_directory_and_exact_words(mnt, guest, work):
+    value = 'it\'s "$HOME" \\n\r\n\té # '
+    options = {"env": {**mnt.env, "HERE": value}, "text": False}
+    shown = mnt.ctl("run", "-e", "HERE", "-e", f"A={value}", 'printf %s "$HERE$A"', **options)
+    assert shown.stdout == value.encode() * 2
+
+    words = ["a b", "", "$HOME", "*", "x;y\n", "'", "-n"]
+    assert mnt.ctl("run", "-x", "printf", "[%s]", *words).stdout == f"[{']['.join(words)}]"
+    assert mnt.ctl("run", "-x", "A=1", check=False).returncode == 127
+
+    guest.sh("mkdir 'sub '")
+    inside = f"{guest.dir}/sub "
+    through_home = mnt.path / "home" / guest.name / "sub "
+    for directory in ("sub ", inside, f"~/{guest.name}/sub ", work / "sub ", through_home):
+        assert mnt.ctl("run", "--cwd", directory, "pwd", cwd=work).stdout == inside + "\n"
+
+
+@pytest.mark.parametrize(
+    "words, code, sentence",
+    [
+        (["run", "-e", "UNSET_HERE", "true"], 125, "UNSET_HERE is not set here"),
+        (["run", "-e", "A\nB=1", "true"], 125, "-e needs KEY"),
+        (["run", "--cwd", "/missing", "true"], 125, "cwd is not a directory"),
+        (["run", "-t"], 2, "usage"),
+        (["logs", "unknown"], 1, 'no job "unknown"'),
+        (["logs", "../files"], 1, "no slash"),
+        (["signal", "code/unknown"], 1, 'no job "unknown"'),
+    ],
+)
+def test_bad_words_get_one_sentence(mnt, words, code, sentence):
+    refused = mnt.ctl(*words, check=False)
+    assert (refused.returncode, refused.stderr.count("\n")) == (code, 1)
+    assert sentence in refused.stderr
+
+
+def test_jobs_logs_and_signal(mount, private_server):
+    server = private_server()
+    first = mount(server=server)
+    commands = first.path / "commands"
+    Job(commands, "done\x1b").start("echo out; echo err >&2; exit 3").wait()
+    Job(commands, "bad").start("true", terminal="wide").wait()
+    script = "trap 'echo bye; exit' TERM # \x1b\necho hello; while sleep 0.05; do :; done"
+    Job(commands, "long").start(script).await_output(b"hello")
+
+    mnt = mount(server=server)
+    Job(mnt.path / "code", "cell")
+    assert mnt.ctl("jobs").stdout.splitlines() == [
+        "NAME       STATUS   CODE  DETAIL",
+        "bad        failed   125   terminal must have COLUMNS and ROWS, as in 80 24, or be empty",
+        "done\\x1b   exited   3     -",
+        "long       running  -     trap 'echo bye; exit' TERM # \\x1b ...",
+        "code/cell  new      -     -",
+    ]
+    shown = mnt.ctl("logs", "done\x1b")
+    assert (shown.stdout, shown.stderr) == ("out\n", "err\n")
+    assert "COLUMNS" in mnt.ctl("logs", "bad").stderr
+    assert mnt.ctl("logs", "long").stdout == "hello\n"
+
+    words = [E2BCTL, "-m", mnt.path, "logs", "-f", "long"]
+    with subprocess.Popen(words, env=mnt.env, stdout=subprocess.PIPE) as following:
+        assert following.stdout.readline() == b"hello\n"
+        assert "takes no signal" in mnt.ctl("signal", "long", "LOUDLY", check=False).stderr
+        mnt.ctl("signal", "long")
+        assert (following.stdout.read(), following.wait()) == (b"bye\n", 0)
+    assert "not running" in mnt.ctl("signal", "bad", "-9", check=False).stderr
 
 
 def test_code_prints_values_and_exceptions_and_keeps_pictures(mnt, mode, tmp_path):

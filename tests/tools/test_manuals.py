@@ -49,6 +49,8 @@ def test_the_completion_is_complete(program, shell):
         ("e2bctl -m status c", ["cancel", "code"]),
         ("e2bctl unmount --", ["--force"]),
         ("e2bctl templates ", ["delete"]),
+        ("e2bctl run --e", ["--env", "--exact"]),
+        ("e2bctl signal web K", ["KILL"]),
     ],
 )
 def test_bash_completes(line, offered, tmp_path):

@@ -19,6 +19,15 @@ _e2bctl_sandboxes() {
 	done < <(e2bctl list 2>/dev/null)
 }
 
+# The words before the command say which mount is meant.
+_e2bctl_jobs() {
+	local name
+
+	while read -r name _; do
+		[[ $name == NAME || $name != "$1"* ]] || COMPREPLY+=("$name")
+	done < <(e2bctl "${COMP_WORDS[@]:1:$2-1}" jobs 2>/dev/null)
+}
+
 _e2bctl_flags() {
 	case $1 in
 	'') echo --help --mount --version ;;
@@ -33,7 +42,9 @@ _e2bctl_flags() {
 	metrics) echo --all --json ;;
 	resume) echo --timeout ;;
 	snapshot) echo --disk-only --list --name ;;
-	run) echo --detach ;;
+	logs) echo --follow ;;
+	run) echo --cwd --detach --env --exact --terminal ;;
+	shell) echo --cwd --env ;;
 	status) echo --watch ;;
 	templates) echo --json ;;
 	unmount) echo --force ;;
@@ -62,14 +73,20 @@ _e2bctl() {
 		mapfile -t COMPREPLY < <(compgen -W "$(_e2bctl_flags "$command")" -- "$word")
 	elif [[ -z $command ]]; then
 		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code forward run status templates unmount
-			fork kill list metrics pause resume snapshot url' -- "$word")
+			jobs logs shell signal fork kill list metrics pause resume snapshot url' -- "$word")
 	elif [[ $command == @(fork|kill|metrics|pause|resume|snapshot) ]]; then
 		[[ $previous == --@(count|name|timeout) ]] || _e2bctl_sandboxes "$word"
+	elif [[ $command == @(run|shell) && $previous == @(-e|--env) ]]; then
+		mapfile -t COMPREPLY < <(compgen -e -- "$word")
+	elif [[ $command == signal && $previous != signal ]]; then
+		mapfile -t COMPREPLY < <(compgen -W 'CONT HUP INT KILL QUIT STOP TERM USR1 USR2' -- "$word")
+	elif [[ $command == @(logs|shell|signal) && $previous != --cwd ]]; then
+		_e2bctl_jobs "$word" "$at"
 	elif [[ $command == @(batch|run) && $previous == "$command" ]]; then
 		mapfile -t COMPREPLY < <(compgen -c -- "$word")
 	elif [[ $command == templates && $previous == templates ]]; then
 		mapfile -t COMPREPLY < <(compgen -W delete -- "$word")
-	elif [[ $command != @(forward|status|templates|unmount) ]]; then
+	elif [[ $command != @(forward|jobs|status|templates|unmount) ]]; then
 		compopt -o default 2>/dev/null
 	fi
 	return 0

@@ -11,6 +11,10 @@ local context state state_descr line
 local -A opt_args
 local -a subcommands=(
 	'run:run a command in the sandbox'
+	'shell:open a shell in the sandbox, or join one'
+	'jobs:list the commands and cells'
+	'logs:print the output of a job'
+	'signal:send a job a signal'
 	'code:run a code cell in the sandbox'
 	'forward:reach ports of the sandbox at 127.0.0.1'
 	'batch:run a local command with writeback, then sync'
@@ -37,9 +41,23 @@ _arguments \
 	'(-)*::argument:->arguments' && return
 
 [[ $state == arguments ]] || return
+local job=':job:{compadd -- ${${${(f)"$(e2bctl jobs 2>/dev/null)"}[2,-1]}%% *}}'
+local -a setup=('*'{-e+,--env=}'[a variable]:variable:_parameters' '--cwd=[where it runs]:directory:')
 case $words[1] in
 run)
-	_arguments '--detach=[leave it running as a job]:name:' '(-)*::command:_normal'
+	_arguments $setup \
+		'(-t --terminal)'{-t,--terminal}'[give it a terminal]' \
+		'(-x --exact)'{-x,--exact}'[keep the arguments as they are]' \
+		'--detach=[leave it running as a job]:name:' '(-)*::command:_normal'
+	;;
+shell)
+	_arguments $setup $job
+	;;
+logs)
+	_arguments '(-f --follow)'{-f,--follow}'[go on until the job ends]' $job
+	;;
+signal)
+	_arguments $job ':signal:_signals'
 	;;
 code)
 	_arguments \

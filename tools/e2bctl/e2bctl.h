@@ -19,12 +19,16 @@ command_function command_cancel;
 command_function command_code;
 command_function command_fork;
 command_function command_forward;
+command_function command_jobs;
 command_function command_kill;
 command_function command_list;
+command_function command_logs;
 command_function command_metrics;
 command_function command_pause;
 command_function command_resume;
 command_function command_run;
+command_function command_shell;
+command_function command_signal;
 command_function command_snapshot;
 command_function command_status;
 command_function command_templates;
@@ -33,6 +37,7 @@ command_function command_url;
 
 /* For --help. */
 extern const char build_options[];
+extern const char logs_options[], run_options[], shell_options[];
 
 /* Prints the running command's usage on standard error, and returns EXIT_USAGE. */
 int usage_error(void);

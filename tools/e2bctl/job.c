@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include <e2bfs/base/localfs.h>
@@ -11,8 +12,10 @@
 #include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
+#include <e2bfs/wire/commands.h>
 
 #define COPY_SIZE (1UL << 20)
+#define OUTAGE_POLL_SECONDS 0.5
 /* The third signal is passed on as KILL. The fourth ends e2bctl, in case the link is down. */
 #define SIGNALS_BEFORE_KILL 2
 /* From the thread that waits for the job to the one that waits for signals. */
@@ -21,51 +24,79 @@
 void local_job_free(struct local_job *job)
 {
 	free(job->path);
+	free(job->sandbox);
 	free(job->working_directory);
 }
 
-/* Before any of its inputs is overwritten. */
-static int refuse_if_running(struct call *call, const struct local_job *job)
+char *local_job_path_inside(const struct local_job *job, const char *path)
 {
-	AUTO_BUF status = { 0 };
+	AUTO_FREE char *files = xasprintf("%s/files", job->sandbox);
 
-	int r = local_job_read(call, job, "status", &status);
-	if (r == 0 && starts_with(buf_text(&status), "running"))
-		return fail(call, -EBUSY,
-			    "%s is still running: wait for it, or choose another name", job->path);
-	return r;
+	if (!path_is_within(path, files))
+		return NULL;
+	return xstrdup(streq(path, files) ? "/" : path + strlen(files));
 }
 
-int local_job_make(struct call *call, const char *mountpoint, const char *kind, const char *name,
-		   struct local_job *job)
+static int locate(struct call *call, const char *mountpoint, const char *kind, const char *name,
+		  struct local_job *job)
 {
 	AUTO_FREE char *here = getcwd(NULL, 0) ?: xstrdup("/");
-	AUTO_FREE char *sandbox = sandbox_around(mountpoint);
-	AUTO_FREE char *files = xasprintf("%s/files", sandbox);
 	/* By our pid in it, the mount knows that it need not look for the name in the sandbox. */
 	AUTO_FREE char *made_up = xasprintf("e2bctl-%d-%012" PRIx64, getpid(), random_u64() >> 16);
 
 	if (name && (!*name || strchr(name, '/') || streq(name, ".") || streq(name, "..")))
 		return fail(call, -EINVAL,
 			    "a job's name must be that of a directory, with no slash");
-	if (path_is_within(here, files))
-		job->working_directory = xstrdup(streq(here, files) ? "/" : here + strlen(files));
+	job->sandbox = sandbox_around(mountpoint);
+	job->working_directory = local_job_path_inside(job, here);
+	job->path = xasprintf("%s/%s/%s", job->sandbox, kind, name ?: made_up);
+	job->is_named = name;
+	return 0;
+}
 
-	job->path = xasprintf("%s/%s/%s", sandbox, kind, name ?: made_up);
-	if (mkdir(job->path, 0700) == 0)
-		return 0;
-	if (name && errno == EEXIST)
-		return refuse_if_running(call, job);
-	if (errno == ENOENT)
-		return fail(call, -errno,
+int explain_jobs_failure(struct call *call, int error, const char *sandbox, const char *kind)
+{
+	if (error == -ENOENT)
+		return fail(call, error,
 			    "%s has no %s/: change to a directory in sandboxes/ID first", sandbox,
 			    kind);
-	if (errno == EHOSTDOWN)
-		return fail(call, -errno, "the sandbox is paused: write resume to %s/state",
+	if (error == -EHOSTDOWN)
+		return fail(call, error, "the sandbox is paused: write resume to %s/state",
 			    sandbox);
-	if (errno == ENODEV)
-		return fail(call, -errno, "the sandbox is gone: it was killed, or its time ended");
-	return fail(call, -errno, "cannot make the job %s: %m", job->path);
+	if (error == -ENODEV)
+		return fail(call, error, "the sandbox is gone: it was killed, or its time ended");
+	return fail(call, error, "cannot use %s/%s: %s", sandbox, kind, strerror(-error));
+}
+
+int local_job_make(struct call *call, const char *mountpoint, const char *kind, const char *name,
+		   struct local_job *job)
+{
+	int r = locate(call, mountpoint, kind, name, job);
+
+	if (r < 0 || mkdir(job->path, 0700) == 0)
+		return r;
+	if (!name || errno != EEXIST)
+		return explain_jobs_failure(call, -errno, job->sandbox, kind);
+	/* Before any of its inputs is overwritten. */
+	if (local_job_has_status(job, "running"))
+		return fail(call, -EBUSY,
+			    "%s is still running: wait for it, or choose another name", job->path);
+	return 0;
+}
+
+int local_job_find(struct call *call, const char *mountpoint, const char *kind, const char *name,
+		   struct local_job *job)
+{
+	int r = locate(call, mountpoint, kind, name, job);
+
+	if (r < 0 || access(job->path, F_OK) == 0)
+		return r;
+
+	r = -errno;
+	AUTO_FREE char *directory = xasprintf("%s/%s", job->sandbox, kind);
+	if (r == -ENOENT && access(directory, F_OK) == 0)
+		return fail(call, r, "there is no job \"%s\": `e2bctl jobs` lists them", name);
+	return explain_jobs_failure(call, r, job->sandbox, kind);
 }
 
 int local_job_write(struct call *call, const struct local_job *job, const char *file,
@@ -89,6 +120,22 @@ int local_job_read(struct call *call, const struct local_job *job, const char *f
 	return read_in_mount(call, job->path, file, text);
 }
 
+bool local_job_has_status(const struct local_job *job, const char *word)
+{
+	AUTO_BUF status = { 0 };
+
+	return local_job_read(&(struct call){ 0 }, job, "status", &status) == 0 &&
+	       starts_with(buf_text(&status), word);
+}
+
+off_t local_job_output_size(const struct local_job *job)
+{
+	AUTO_FREE char *path = xasprintf("%s/stdout", job->path);
+	struct stat status;
+
+	return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
 void local_job_remove(const struct local_job *job)
 {
 	if (rmdir(job->path) < 0)
@@ -108,6 +155,37 @@ int copy_stream(int from, int to)
 		if (r < 0)
 			return r;
 	}
+}
+
+int local_job_copy_log(const struct local_job *job, int from, int to)
+{
+	int r;
+
+	while ((r = copy_stream(from, to)) == -ENODATA) {
+		off_t at = lseek(from, 0, SEEK_CUR), size = local_job_output_size(job);
+		off_t kept = size - (off_t)(TERMINAL_HISTORY - COPY_SIZE);
+
+		/* The sandbox may be further on than the mount has heard. */
+		if (lseek(from, kept > at ? kept : size, SEEK_SET) <= at)
+			break;
+		dprintf(STDERR_FILENO, "e2bctl: some of the output is no longer kept\r\n");
+	}
+	return r;
+}
+
+/* Giving up would end the input early, as if it were whole. */
+bool local_job_feed(int fd, const char *bytes, size_t length)
+{
+	while (length) {
+		ssize_t written = write(fd, bytes, length);
+		if (written < 0 && errno == EPIPE)
+			return false;
+		if (written < 0)
+			call_sleep(&(struct call){ 0 }, OUTAGE_POLL_SECONDS);
+		bytes += MAX(written, 0);
+		length -= MAX(written, 0);
+	}
+	return true;
 }
 
 int local_job_report(struct call *call, const struct local_job *job)
@@ -187,14 +265,12 @@ static void pass_output(void *context)
 		pthread_kill(attendance->main_thread, SIGNAL_DONE);
 }
 
-/* One that was ignored when we started, as under nohup, stays so. */
-static sigset_t signals_to_pass(void)
+sigset_t signals_that_end(void)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	sigset_t set;
 
 	sigemptyset(&set);
-	sigaddset(&set, SIGNAL_DONE);
 	for (size_t i = 0; i < COUNT_OF(signals); i++) {
 		struct sigaction action;
 		if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
@@ -226,8 +302,9 @@ int local_job_attend(struct call *call, const struct local_job *job, const char 
 		{ &attendance, "stdout.follow", STDOUT_FILENO },
 		{ &attendance, "stderr.follow", STDERR_FILENO },
 	};
-	sigset_t signals = signals_to_pass(), before;
+	sigset_t signals = signals_that_end(), before;
 
+	sigaddset(&signals, SIGNAL_DONE);
 	pthread_sigmask(SIG_BLOCK, &signals, &before);
 	int r = local_job_write(call, job, trigger, buf_text(text), text->length);
 	if (r == 0) {

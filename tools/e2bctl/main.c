@@ -14,7 +14,14 @@ static const struct command {
 	bool finds_own_mount; /* If it needs one. It gets the value of -m as it is, or NULL. */
 	const char *options;  /* Optional lines for its own --help. */
 } commands[] = {
-	{ "run", "[--detach NAME] COMMAND...", "run a command in the sandbox", command_run },
+	{ "run", "[OPTION...] COMMAND...", "run a command in the sandbox", command_run,
+	  .options = run_options },
+	{ "shell", "[OPTION...] [NAME]", "open a shell there; one with a name can be joined again",
+	  command_shell, .options = shell_options },
+	{ "jobs", "", "list the commands and cells", command_jobs },
+	{ "logs", "[--follow] NAME", "print a job's output", command_logs,
+	  .options = logs_options },
+	{ "signal", "NAME [SIGNAL]", "send a job a signal; default: TERM", command_signal },
 	{ "code", "[--language NAME] [--context NAME] [--detach NAME] [FILE]",
 	  "run a cell in the sandbox's code interpreter", command_code },
 	{ "forward", "[LOCAL:]PORT...", "reach ports of the sandbox at 127.0.0.1",

@@ -9,11 +9,19 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
-#include "job.h"
+#include "setup.h"
+#include "terminal.h"
 
 #define INPUT_SIZE (256UL << 10)
 #define POLL_SECONDS 0.01
-#define OUTAGE_POLL_SECONDS 0.5
+
+const char run_options[] =
+	"  -t, --terminal         give it a terminal\n"
+	"  -e, --env KEY[=VALUE]  a variable; default: its value here\n"
+	"      --cwd DIR          where it runs; default: the matching directory, else the home\n"
+	"  -x, --exact            keep the arguments as they are, and do not join them as a "
+	"script\n"
+	"  -d, --detach NAME      leave it running as that job\n";
 
 /* Reading the terminal from the background would stop us, and /dev/null has nothing to say. */
 static bool has_input(void)
@@ -28,25 +36,6 @@ static bool has_input(void)
 	       input.st_rdev != null.st_rdev;
 }
 
-/* Giving up would end the input early, as if it were whole. So only the command's end stops it. */
-static bool write_input(int fd, const char *bytes, size_t length)
-{
-	struct call call = { 0 };
-
-	while (length) {
-		ssize_t written = write(fd, bytes, length);
-		if (written < 0 && errno == EPIPE)
-			return false;
-		if (written < 0) {
-			call_sleep(&call, OUTAGE_POLL_SECONDS);
-			continue;
-		}
-		bytes += written;
-		length -= written;
-	}
-	return true;
-}
-
 static void *pass_input(void *descriptor)
 {
 	static char buffer[INPUT_SIZE];
@@ -55,7 +44,7 @@ static void *pass_input(void *descriptor)
 
 	do
 		length = read(STDIN_FILENO, buffer, sizeof(buffer));
-	while (length > 0 && write_input(fd, buffer, length));
+	while (length > 0 && local_job_feed(fd, buffer, length));
 	if (length < 0)
 		log_warning("cannot read the input: %m");
 	return NULL;
@@ -82,20 +71,12 @@ static int start_input(struct call *call, const struct local_job *job)
 	return error ? fail(call, -error, "cannot start a thread: %s", strerror(error)) : 0;
 }
 
-static int set_directory(struct call *call, const struct local_job *job)
-{
-	/* The slash keeps any blanks at the end of the name. */
-	AUTO_FREE char *cwd = xasprintf("%s/\n", job->working_directory ?: "~");
-
-	return local_job_write(call, job, "cwd", cwd, strlen(cwd));
-}
-
 static int run_attended(struct call *call, const struct local_job *job, const struct buf *script)
 {
-	int r = set_directory(call, job)
-			?: (has_input() ? start_input(call, job) : 0)
-			?: local_job_attend(call, job, "cmd", script);
+	int r = has_input() ? start_input(call, job) : 0;
 
+	if (r == 0)
+		r = local_job_attend(call, job, "cmd", script);
 	local_job_remove(job);
 	return r;
 }
@@ -106,8 +87,7 @@ static int run_detached(struct call *call, const struct local_job *job, const st
 	AUTO_BUF status = { 0 };
 	AUTO_BUF pid = { 0 };
 
-	int r = set_directory(call, job)
-			?: local_job_write(call, job, "cmd", script->data, script->length);
+	int r = local_job_write(call, job, "cmd", script->data, script->length);
 	while (r == 0) {
 		r = local_job_read(call, job, "status", &status)
 			    ?: local_job_read(call, job, "pid", &pid);
@@ -122,27 +102,87 @@ static int run_detached(struct call *call, const struct local_job *job, const st
 	return r;
 }
 
-int command_run(struct call *call, const char *mountpoint, int argc, char **argv)
+struct request {
+	struct setup setup;
+	const char *name;
+	bool exact;
+};
+
+/* Returns 1 for a command line that makes no sense. */
+static int parse_options(struct call *call, int argc, char **argv, struct request *request)
 {
-	static const struct option options[] = { { "detach", required_argument, NULL, 'd' },
-						 { 0 } };
+	static const struct option options[] = {
+		{ "cwd", required_argument, NULL, 'C' }, { "detach", required_argument, NULL, 'd' },
+		{ "env", required_argument, NULL, 'e' }, { "exact", no_argument, NULL, 'x' },
+		{ "terminal", no_argument, NULL, 't' },  { 0 },
+	};
+	int r = 0;
+
+	for (int option;
+	     r == 0 && (option = getopt_long(argc, argv, "+d:e:tx", options, NULL)) != -1;) {
+		if (option == 'C')
+			request->setup.directory = optarg;
+		else if (option == 'd')
+			request->name = optarg;
+		else if (option == 'e')
+			r = setup_add_variable(call, &request->setup, optarg);
+		else if (option == 't')
+			request->setup.terminal = true;
+		else if (option == 'x')
+			request->exact = true;
+		else
+			r = 1;
+	}
+	return r == 0 && optind == argc ? 1 : r;
+}
+
+/* By exec, the first exact word is a program, and never a keyword, an assignment or a function. */
+static void write_script(struct buf *script, char **words, bool exact)
+{
+	if (exact)
+		buf_puts(script, "exec -- ");
+	for (; *words; words++) {
+		if (exact)
+			buf_add_shell_word(script, *words);
+		else
+			buf_puts(script, *words);
+		buf_putc(script, words[1] ? ' ' : '\n');
+	}
+}
+
+static int run_script(struct call *call, const char *mountpoint, const struct request *request,
+		      const struct buf *script)
+{
 	/* Python and Node ignore PIPE, and count on a failed write that would never come. */
 	AUTO_LOCAL_JOB job = { .broken_pipe = "PIPE\nHUP\n" };
-	AUTO_BUF script = { 0 };
-	const char *name = NULL;
+	bool interactive = request->setup.terminal && !request->name;
 
-	for (int option; (option = getopt_long(argc, argv, "+d:", options, NULL)) != -1;) {
-		if (option != 'd')
-			return usage_error();
-		name = optarg;
-	}
-	if (optind == argc)
-		return usage_error();
-	for (int i = optind; i < argc; i++)
-		buf_printf(&script, "%s%c", argv[i], i + 1 < argc ? ' ' : '\n');
-
-	int r = local_job_make(call, mountpoint, "commands", name, &job);
+	int r = interactive ? terminal_require(call, "leave out -t, or add --detach NAME") : 0;
 	if (r == 0)
-		r = name ? run_detached(call, &job, &script) : run_attended(call, &job, &script);
+		r = local_job_make(call, mountpoint, "commands", request->name, &job);
+	if (r == 0)
+		r = setup_write(call, &request->setup, &job);
+	if (r < 0)
+		return r;
+	if (interactive)
+		return terminal_attend(call, &job, script);
+	if (request->name)
+		return run_detached(call, &job, script);
+	return run_attended(call, &job, script);
+}
+
+int command_run(struct call *call, const char *mountpoint, int argc, char **argv)
+{
+	struct request request = { 0 };
+	AUTO_BUF script = { 0 };
+
+	int r = parse_options(call, argc, argv, &request);
+	if (r > 0) {
+		r = usage_error();
+	} else if (r == 0) {
+		write_script(&script, argv + optind, request.exact);
+		r = run_script(call, mountpoint, &request, &script);
+	}
+	setup_free(&request.setup);
 	return job_exit_code(call, r);
 }

@@ -81,7 +81,7 @@ static pid_t start_interactive(const struct shell *shell, const posix_spawn_file
 	AUTO_FREE char *name = xasprintf("-%s", basename(program));
 
 	setenv("SHELL", program, true);
-	setenv("PWD", shell->directory, true);
+	unsetenv("PWD");
 	for (const char *at = shell->variables; at < shell->variables_end; at += strlen(at) + 1)
 		putenv((char *)at);
 	return spawn_apart(program, (const char *[]){ name, NULL }, actions);

@@ -129,7 +129,7 @@ static int send_end(struct call *call, struct feed *feed)
 	feed->ended = true;
 	UNLOCKED(&feed->lock);
 	if (lost)
-		return command_signal(call, feed->commands->sandbox, feed->run, SIGKILL);
+		return command_send_signal(call, feed->commands->sandbox, feed->run, SIGKILL);
 	return (int)send_part(call, feed, (struct iovec){ 0 }, true);
 }
 

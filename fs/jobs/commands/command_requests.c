@@ -83,7 +83,7 @@ int command_remove(struct call *call, struct sandbox *sandbox, struct command_re
 	return request(call, sandbox, REQUEST_COMMAND_REMOVE, &arguments);
 }
 
-int command_signal(struct call *call, struct sandbox *sandbox, uint64_t run, int signal)
+int command_send_signal(struct call *call, struct sandbox *sandbox, uint64_t run, int signal)
 {
 	AUTO_BUF arguments = { 0 };
 

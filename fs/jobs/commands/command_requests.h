@@ -18,7 +18,7 @@ uint64_t next_number(uint64_t last);
 int command_list(struct call *call, struct sandbox *sandbox, const char *name, bool *whole,
 		 struct answer *answer);
 int command_remove(struct call *call, struct sandbox *sandbox, struct command_removal removal);
-int command_signal(struct call *call, struct sandbox *sandbox, uint64_t run, int signal);
+int command_send_signal(struct call *call, struct sandbox *sandbox, uint64_t run, int signal);
 int command_resize(struct call *call, struct sandbox *sandbox, struct command_resize resize);
 
 int command_send_input(struct retry *retry, struct sandbox *sandbox, struct command_input input,

@@ -85,7 +85,7 @@ static int signal_command(struct call *call, struct job_run *run, int signal)
 	}
 
 	int r = await_launch(call, run);
-	return r <= 0 ? r : command_signal(call, state->commands->sandbox, state->id, signal);
+	return r <= 0 ? r : command_send_signal(call, state->commands->sandbox, state->id, signal);
 }
 
 static int resize_terminal(struct call *call, struct job_run *run, const char *text)

@@ -1,0 +1,90 @@
+#include "setup.h"
+
+#include <ctype.h>
+
+#include <e2bfs/base/mounts.h>
+#include <e2bfs/base/text.h>
+
+#include "terminal.h"
+
+void setup_free(struct setup *setup)
+{
+	buf_free(&setup->variables);
+}
+
+static void add_setting(struct buf *text, const char *key, const char *value)
+{
+	buf_printf(text, "%s=\"", key);
+	for (; *value; value++) {
+		if (strchr("\"\\$", *value))
+			buf_printf(text, "\\%c", *value);
+		else if (*value == '\r')
+			buf_puts(text, "\\r");
+		else
+			buf_putc(text, *value);
+	}
+	buf_puts(text, "\"\n");
+}
+
+static bool is_identifier(const char *text)
+{
+	for (const char *at = text; *at; at++)
+		if (!isalnum((unsigned char)*at) && *at != '_')
+			return false;
+	return *text && !isdigit((unsigned char)*text);
+}
+
+int setup_add_variable(struct call *call, struct setup *setup, const char *argument)
+{
+	const char *end = strchrnul(argument, '=');
+	AUTO_FREE char *key = xstrndup(argument, end - argument);
+	const char *value = *end ? end + 1 : getenv(key);
+
+	if (!is_identifier(key))
+		return fail(
+			call, -EINVAL,
+			"-e needs KEY or KEY=VALUE, with a KEY of letters, digits and underscores");
+	if (!value)
+		return fail(call, -EINVAL, "%s is not set here: export it, or give -e %s=VALUE",
+			    key, key);
+	add_setting(&setup->variables, key, value);
+	return 0;
+}
+
+/* A local path through the mount means what it leads to. The last slash keeps any blanks before it.
+ */
+static char *cwd_text(const struct local_job *job, const char *typed)
+{
+	const char *here = job->working_directory ?: "~";
+
+	if (!typed)
+		return xasprintf("%s/\n", here);
+	if (path_is_within(typed, job->sandbox)) {
+		AUTO_FREE char *real = realpath(typed, NULL);
+		AUTO_FREE char *inside = real ? local_job_path_inside(job, real) : NULL;
+		if (inside)
+			return xasprintf("%s/\n", inside);
+	}
+	if (*typed == '/' || streq(typed, "~") || starts_with(typed, "~/"))
+		return xasprintf("%s/\n", typed);
+	return xasprintf("%s/%s/\n", here, typed);
+}
+
+int setup_write(struct call *call, const struct setup *setup, const struct local_job *job)
+{
+	AUTO_FREE char *cwd = cwd_text(job, setup->directory);
+	AUTO_BUF env = { 0 };
+
+	if (setup->terminal && getenv("TERM"))
+		add_setting(&env, "TERM", getenv("TERM"));
+	buf_puts(&env, buf_text(&setup->variables));
+
+	int r = local_job_write(call, job, "cwd", cwd, strlen(cwd));
+	if (r == 0 && env.length)
+		r = local_job_write(call, job, "env", env.data, env.length);
+	if (r < 0)
+		return r;
+	if (setup->terminal)
+		return terminal_write_size(call, job, 0);
+	return job->is_named ? local_job_write(call, job, "terminal", "", 0) : 0;
+}
