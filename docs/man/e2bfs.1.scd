@@ -101,8 +101,8 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 	long before you close the laptop. Default: 300.
 
 *wake*
-	Let a call in _files/_, _commands/_ or _code/_ resume a paused sandbox and
-	wait for it, unless the pause was written to _state_. Use it with an editor.
+	Let a call in _files/_, _commands/_, _code/_ or _ports/_ resume a paused sandbox
+	and wait for it, unless the pause was written to _state_. Use it with an editor.
 	Each resume is billed, and an indexer or a shell prompt makes calls too.
 
 *rollover*, *no_rollover*

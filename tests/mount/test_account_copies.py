@@ -88,8 +88,8 @@ def test_a_copy_waits_for_a_change_that_is_held_up(command, cloud, mount, e2bctl
     assert (process.returncode, arrived) == (0, [b"late"])
 
 
-@both
-def test_no_copy_is_made_without_a_change_that_failed(command, cloud, mount, e2bctl, guest):
+@pytest.mark.parametrize("command", ["snapshot", "fork", "pause"])
+def test_nothing_is_saved_without_a_change_that_failed(command, cloud, mount, e2bctl, guest):
     guest.sh("mkdir vanishes")
     box = cloud.add()
     work = mount("cache_timeout=60", source=box.id, env=cloud.env, writeback=True).at(guest)
@@ -97,7 +97,7 @@ def test_no_copy_is_made_without_a_change_that_failed(command, cloud, mount, e2b
     guest.sh("rmdir vanishes; touch vanishes")
     (work / "vanishes/f").write_text("lost")
     assert "has not arrived" in e2bctl.refusal(command)
-    assert not cloud.seen("POST", COPY)
+    assert not cloud.seen("POST", COPY) and box.state == "running"
 
 
 @both

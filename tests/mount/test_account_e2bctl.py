@@ -13,6 +13,7 @@ import pytest
 from harness import E2BCTL, REPO, require_program, run, wait_until
 from harness.account import error_of, state
 from harness.cloud import timestamp
+from harness.hosted import LOOKUP_FAILED
 from harness.web import Refusal, Reply
 
 NASTY = "\x1b]0;title\x07\x9b2J\x7f\n\té"
@@ -88,6 +89,8 @@ def test_a_servers_text_is_escaped(cloud, hosted, e2bctl):
     for method, command in [("POST", "pause"), ("POST", "snapshot"), ("DELETE", "kill")]:
         cloud.inject(method, ".*", Refusal(403, NASTY).reply)
         assert r"\x1b]0;title" in e2bctl.refusal(command, box.id)
+    cloud.inject("GET", "/v2/templates", Reply(200, [{"names": [NASTY]}]), count=2)
+    assert not CONTROL.search(e2bctl("templates") + e2bctl("templates", "--json"))
     stray = b'[{"sandboxID": "i1", "metadata": {"a": "\x9b\xff"}}]'
     cloud.inject("GET", "/v2/sandboxes", Reply(200, stray))
     assert json.loads(e2bctl("list", "--json"))[0]["metadata"] == {"a": "\ufffd\ufffd"}
@@ -197,6 +200,16 @@ def test_a_pause_delivers_the_changes_of_every_mount(cloud, mount, e2bctl, guest
     assert (box.state, guest.sh("cat * | wc -c")) == ("paused", "4000000\n")
 
 
+def test_changes_that_another_clients_pause_strands_are_no_success(cloud, mount, e2bctl, guest):
+    box = cloud.add()
+    work = mount(source=box.id, env=cloud.env, writeback=True).at(guest)
+    with open(work / "f", "w") as file:
+        box.refusals = [LOOKUP_FAILED] * 1000
+        file.write("stranded")
+    box.pause()
+    assert "has not arrived" in e2bctl.refusal("pause")
+
+
 def test_in_a_fleet_the_working_directory_names_the_sandbox(cloud, mount, e2bctl):
     here, other = cloud.add(), cloud.add()
     mnt = mount(source="account", env=cloud.env)
@@ -213,7 +226,8 @@ def test_a_read_only_mount_is_no_obstacle(cloud, mount, e2bctl):
 
 
 def test_a_mounts_refusal_comes_with_its_sentence(cloud, hosted, e2bctl):
-    box, mnt = hosted()
+    hosted()
+    e2bctl("pause")
     e2bctl("pause")
     cloud.quota = 0
     for _ in range(2):  # The mount logs it only once.

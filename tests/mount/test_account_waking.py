@@ -142,6 +142,16 @@ def test_only_a_call_wakes_the_sandbox(hosted, guest):
     assert ((job / "wait").read_text(), box.resumes) == ("0\n", 1)
 
 
+def test_a_command_or_a_connection_wakes_the_sandbox(hosted):
+    box, mnt = hosted("wake", "cache_timeout=0")
+    box.pause()
+    assert (mnt.ctl("run", "echo up").stdout, box.resumes) == ("up\n", 1)
+    box.pause()
+    with pytest.raises(ConnectionRefusedError):
+        os.open(mnt.path / "ports/1", os.O_RDWR)
+    assert box.resumes == 2
+
+
 def test_a_pause_through_state_stands(hosted, guest):
     box, mnt = hosted("wake", "cache_timeout=0")
     order(mnt, "pause")

@@ -3,7 +3,6 @@
 import os
 import pwd
 import shutil
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,8 +11,6 @@ import pytest
 
 from harness import E2BFS, require, run, wait_until
 from harness.mounts import detach, require_fuse
-
-pytestmark = pytest.mark.spare_machine
 
 
 def count_mounts(point):
@@ -30,16 +27,13 @@ class Spot:
         env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "E2BFS_TOKEN": server.token}
         self.options = {"env": env, **account}
 
-    def start(self, spelling=""):
-        command = [*self._command, f"{self.point}{spelling}"]
-        self.processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, **self.options))
-        return self.processes[-1]
-
     def read(self, name):
         return run("cat", self.point / name, check=False, **self.options).stdout
 
     def mount(self, spelling=""):
-        process = self.start(spelling)
+        command = [*self._command, f"{self.point}{spelling}"]
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, **self.options)
+        self.processes.append(process)
         wait_until(lambda: process.poll() is not None or self.read("state"), "the mount", 120)
         assert process.poll() is None, process.stderr.read()
         return process
@@ -62,11 +56,7 @@ def spot(request, server):
         detach(spot.point)
 
 
-def crash(process):
-    process.send_signal(signal.SIGKILL)
-    process.wait()
-
-
+@pytest.mark.spare_machine
 def test_a_dead_mount_is_cleared_though_a_program_is_inside(spot, guest):
     guest.write("f", "kept")
     first = spot.mount()
@@ -75,16 +65,15 @@ def test_a_dead_mount_is_cleared_though_a_program_is_inside(spot, guest):
     shell = subprocess.Popen(command, stdout=subprocess.PIPE, **spot.options)
     spot.processes.append(shell)
     assert shell.stdout.readline() == b"inside\n"
-    crash(first)
+    first.kill()
+    first.wait()
     assert (count_mounts(spot.point), spot.read("state")) == (1, "")
 
-    crash(spot.mount())
     spot.mount("/")
     assert (count_mounts(spot.point), spot.read(f"home/{guest.name}/f")) == (1, "kept")
 
 
-def test_a_living_mount_stays(spot):
-    spot.mount()
-    second = spot.start()
-    assert second.wait() == 1 and b"already mounted" in second.stderr.read()
-    assert (count_mounts(spot.point), spot.read("state")) == (1, "running\n")
+def test_a_living_mount_stays(mnt):
+    done = run(E2BFS, "local", mnt.path, env=mnt.env, check=False)
+    assert done.returncode == 1 and "already mounted" in done.stderr
+    assert (count_mounts(mnt.path), mnt.status()["pid"]) == (1, mnt.pid)

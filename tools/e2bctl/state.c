@@ -47,7 +47,7 @@ static int pause_mounts(struct call *call, const struct account *account, struct
 {
 	int r = places_sync(call, &account->places, target->id);
 
-	if (r < 0 && r != -EHOSTDOWN && r != -ENODEV)
+	if (r < 0)
 		return r;
 	return order_mounts(call, account, target, "pause");
 }

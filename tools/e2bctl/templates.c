@@ -118,7 +118,9 @@ static int list(struct call *call, struct api *api, bool as_json)
 	if (r < 0)
 		return r;
 	if (as_json) {
-		puts(json_text(templates));
+		AUTO_BUF text = { 0 };
+		buf_add_json(&text, templates);
+		fputs(buf_text(&text), stdout);
 		return 0;
 	}
 
