@@ -31,8 +31,8 @@ struct listing {
 	struct view view;
 
 	DIR *entries;
-	int (*sight)(int directory, const char *name, struct sight *sight);
-	struct buf names; /* The next few: each is a d_type, the name and a NUL. */
+	const char *local_path; /* NULL if it is on a server, or too long. */
+	struct buf names;       /* The next few: each is a d_type, the name and a NUL. */
 	size_t count;
 	uint64_t digest;
 	struct buf subdirectories; /* Each is ended by a NUL. */
@@ -129,7 +129,7 @@ static void list_entry(struct look *look, struct listing *listing, int type, con
 {
 	struct sighting *sighting = &look->sight.sighting;
 
-	int r = listing->sight(listing->directory, name, &look->sight);
+	int r = sight_in_passing(listing->directory, listing->local_path, name, &look->sight);
 	if (r == -ENOENT)
 		return;
 	if (r < 0) {
@@ -187,7 +187,9 @@ static int cover(struct look *look, struct listing *listing)
 	if ((size_t)count > room && !item->digest)
 		return COVERAGE_NONE;
 
-	listing->sight = is_remote(listing->directory) ? sight_at : sight_in_passing;
+	AUTO_FREE char *path =
+		is_remote(listing->directory) ? NULL : present_path(listing->directory);
+	listing->local_path = path;
 	listing->view.coverage = COVERAGE_ALL;
 	add_view(look, &listing->view);
 	int r = list_entries(look, listing);

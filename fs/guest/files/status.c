@@ -114,25 +114,31 @@ static uint8_t rights_to(int fd, const char *name, const struct file_status *sta
 	return S_ISDIR(mode) || mode & (S_IXUSR | S_IXGRP | S_IXOTH) ? ALL_RIGHTS : R_OK | W_OK;
 }
 
-static bool has_shared_xattrs(int fd, const char *name)
+static ssize_t list_xattrs_in(const char *directory, const char *name, char *names, size_t room)
 {
-	char path[sizeof(struct fd_path) + NAME_MAX + 1], names[1024];
-	char *end = stpcpy(path, fd_path(fd).text);
-	ssize_t length;
+	char path[PATH_MAX + 1 + NAME_MAX];
 
-	if (*name) {
-		strcpy(stpcpy(end, "/"), name);
-		length = llistxattr(path, names, sizeof(names));
-	} else {
-		length = listxattr(path, names, sizeof(names));
-	}
+	strcpy(stpcpy(stpcpy(path, directory), "/"), name);
+	return llistxattr(path, names, room);
+}
+
+/* The path is the descriptor's, or NULL. The way through /proc takes three times as long. */
+static bool has_shared_xattrs(int fd, const char *path, const char *name)
+{
+	char names[1024];
+	ssize_t length = path ? list_xattrs_in(path, name, names, sizeof(names)) : -1;
+
+	if (!*name)
+		length = listxattr(fd_path(fd).text, names, sizeof(names));
+	else if (length < 0)
+		length = list_xattrs_in(fd_path(fd).text, name, names, sizeof(names));
 	for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1)
 		if (is_shared_xattr(names + at))
 			return true;
 	return length < 0 && errno == ERANGE;
 }
 
-static int take_sight(int fd, const char *name, bool hurries, struct sight *sight)
+int sight_in_passing(int fd, const char *path, const char *name, struct sight *sight)
 {
 	struct file_status *status = &sight->sighting.status;
 	const struct filesystem *filesystem;
@@ -140,7 +146,7 @@ static int take_sight(int fd, const char *name, bool hurries, struct sight *sigh
 
 	sight->sighting = (struct sighting){ .target = sight->target };
 	sight->target[0] = '\0';
-	int r = examine(fd, name, hurries, status, &filesystem);
+	int r = examine(fd, name, path != NULL, status, &filesystem);
 	if (r < 0)
 		return r;
 
@@ -149,13 +155,13 @@ static int take_sight(int fd, const char *name, bool hurries, struct sight *sigh
 		if (length >= 0)
 			sight->target[length] = '\0';
 		else if (!has_id(fd, name, &status->id))
-			return take_sight(fd, name, hurries, sight);
+			return sight_in_passing(fd, path, name, sight);
 		status->rights = ALL_RIGHTS;
 	} else if (!filesystem) {
 		status->rights = ALL_RIGHTS; /* Its server will say, when it comes to it. */
 	} else {
 		status->rights = rights_to(fd, name, status, filesystem);
-		if (has_shared_xattrs(fd, name))
+		if (has_shared_xattrs(fd, path, name))
 			status->traits |= TRAIT_XATTRS;
 	}
 	sight->sighting.stamp = stamp;
@@ -164,10 +170,5 @@ static int take_sight(int fd, const char *name, bool hurries, struct sight *sigh
 
 int sight_at(int fd, const char *name, struct sight *sight)
 {
-	return take_sight(fd, name, false, sight);
-}
-
-int sight_in_passing(int directory, const char *name, struct sight *sight)
-{
-	return take_sight(directory, name, true, sight);
+	return sight_in_passing(fd, NULL, name, sight);
 }

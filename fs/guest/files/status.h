@@ -19,9 +19,10 @@ uint64_t stamp_now(void);
 int status_at(int fd, const char *name, struct file_status *status);
 /* On failure the stamp is 0. */
 int sight_at(int fd, const char *name, struct sight *sight);
-/* For an entry of a local directory. If a server is mounted there, which may hang, this says only
- * what the kernel remembers. */
-int sight_in_passing(int directory, const char *name, struct sight *sight);
+/* Quicker, for each entry of a local directory, given its present_path(). Of a server that is
+ * mounted there, and may hang, it says only what the kernel remembers. With NULL it is sight_at().
+ */
+int sight_in_passing(int fd, const char *path, const char *name, struct sight *sight);
 
 bool has_id(int fd, const char *name, const struct file_id *id);
 
