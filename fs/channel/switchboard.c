@@ -11,6 +11,9 @@
 /* All in seconds. */
 #define LINGER 3.0
 #define LOST_AFTER (5 * HEARTBEAT_INTERVAL)
+#define LONGEST_BACKLOG 45.0
+
+#define BULKY_NEWS (16UL << 10)
 
 enum stream_state {
 	STREAM_NONE,
@@ -36,7 +39,7 @@ struct switchboard {
 	uint64_t streams_ended;
 	int ending; /* How the last one did. */
 	char why[sizeof(((struct call *)0)->why)];
-	double patience, last_body;
+	double patience, last_body, last_bulky_news;
 
 	uint64_t greeting, incarnation;
 	char *mailboxes[MOST_MAILBOXES];
@@ -131,6 +134,8 @@ static void on_news(struct switchboard *board, struct line *line, struct wire_by
 	int r = 0;
 
 	line->subscribed = line->in_callback = true;
+	if (news.length >= BULKY_NEWS)
+		board->last_bulky_news = line->last_sign = monotonic_now();
 	if (news.length) {
 		UNLOCKED(&board->lock);
 		r = question->news(question->context, news.data, news.length);
@@ -352,13 +357,15 @@ void line_open(struct call *call, struct switchboard *board, struct line *line, 
 	want_stream(call, board);
 }
 
-/* A heartbeat may be stuck behind the bodies of other replies. */
+/* A heartbeat may be stuck behind the bodies of other replies, or behind news. Since news need
+ * never end, it is an excuse for only so long. */
 static bool is_lost(const struct switchboard *board, const struct line *line)
 {
 	double limit = LOST_AFTER + (line->subscribed ? LONGEST_SUBSCRIPTION : 0);
+	double last_sign = MAX(line->last_sign, board->last_body);
+	double excused = MIN(board->last_bulky_news, last_sign + LONGEST_BACKLOG);
 
-	return board->state == STREAM_OPEN &&
-	       monotonic_now() - MAX(line->last_sign, board->last_body) > limit;
+	return board->state == STREAM_OPEN && monotonic_now() - MAX(last_sign, excused) > limit;
 }
 
 /* 0 once the line has ended, or -EAGAIN if the stream has. */

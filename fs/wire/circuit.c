@@ -12,8 +12,6 @@
 /* In seconds: how long what was taken is remembered, and when a connection counts as silent. */
 #define MEMORY 0.25
 #define SILENT_AFTER 1.0
-/* A new connection starts as if its reader had taken this many times the base. */
-#define HEAD_START 4
 
 struct chunk {
 	struct list link;
@@ -25,7 +23,7 @@ void circuit_init(struct circuit *circuit, struct circuit_pool *pool, uint64_t i
 {
 	*circuit = (struct circuit){ .id = id, .pool = pool };
 	circuit->last_taken = circuit->last_sent = monotonic_now();
-	circuit->lately_taken = (double)(HEAD_START * pool->base);
+	circuit->lately_taken = (double)pool->base; /* A head start. */
 	list_init(&circuit->chunks);
 }
 

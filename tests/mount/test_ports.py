@@ -220,6 +220,20 @@ def test_stalled_connections_hold_up_nothing(rig, guest, ports):
     assert receive(unheard) == sha256(data[:sent])
 
 
+def test_a_reply_behind_much_data_on_a_slow_link_is_awaited(rig, guest, ports):
+    slow = rig()
+    port = ports.serve(guest)
+    with ExitStack() as files:
+        floods = [files.enter_context(open_port(slow.mnt, port)) for _ in range(10)]
+        slow.wire.set(rate=300e3)
+        for file in floods:
+            file.write(b"f")
+        floods[0].read(1)
+        slow.mnt.ctl("run", "true")
+        assert slow.mnt.counter("retries") == 0
+        slow.wire.set(rate=0)
+
+
 def test_a_stalled_write_holds_up_no_other_to_that_port(mnt, guest, ports):
     port, data = ports.serve(guest), noise(48 * MIB)
     with open_port(mnt, port, b"w") as stalled, ThreadPoolExecutor() as pool:
