@@ -33,6 +33,7 @@ const char options_help[] =
 	"OPTION\n"
 	"  user=NAME                   whose permissions apply (the template's user)\n"
 	"  writeback                   do not wait for each change; sync reports failures\n"
+	"  exclusive                   decide every O_EXCL create in the sandbox at once\n"
 	"  cache_timeout=SECONDS       how soon the sandbox's own changes show (1)\n"
 	"  memory=SIZE                 all data buffers together (64M)\n"
 	"  log_cache=SIZE              local disk for the output of jobs (1G)\n"
@@ -176,12 +177,22 @@ static const struct setting {
 
 static bool *flag_named(struct options *options, const char *name)
 {
-	return streq(name, "writeback")      ? &options->mount.writeback
-	       : streq(name, "wake")         ? &options->mount.wake
-	       : streq(name, "raw_symlinks") ? &options->mount.raw_symlinks
-	       : streq(name, "network")      ? &options->mount.network
-	       : streq(name, "debug")        ? &options->debug
-					     : NULL;
+	const struct {
+		const char *name;
+		bool *value;
+	} flags[] = {
+		{ "debug", &options->debug },
+		{ "exclusive", &options->mount.exclusive },
+		{ "network", &options->mount.network },
+		{ "raw_symlinks", &options->mount.raw_symlinks },
+		{ "wake", &options->mount.wake },
+		{ "writeback", &options->mount.writeback },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(flags); i++)
+		if (streq(name, flags[i].name))
+			return flags[i].value;
+	return NULL;
 }
 
 static void pass_to_libfuse(struct options *options, const char *option)
@@ -219,6 +230,7 @@ static int apply(struct call *call, struct options *options, const char *option)
 	int r = creation_add_option(call, option, &options->mount.creation);
 	if (r != 0)
 		return r < 0 ? r : 0;
+	options->mount.shared |= streq(option, "allow_other") || streq(option, "allow_root");
 	if (flag)
 		*flag = true;
 	else if (streq(option, "rollover"))

@@ -1,13 +1,20 @@
 #include <e2bfs/base/task.h>
 
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
 #include <e2bfs/base/localfs.h>
+#include <e2bfs/base/table.h>
+#include <e2bfs/base/text.h>
 
 /* The list of groups comes before the signals, and may be long. */
 #define LONGEST_STATUS 16384
+#define LONGEST_ANCESTRY 256
+#define START_TIME_FIELD 22
 
 #define HARMLESS_BY_DEFAULT                                                                        \
 	(SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |   \
@@ -45,4 +52,80 @@ bool task_status_read(pid_t thread, struct task_status *out)
 		return false;
 	*out = task_status_parse(text);
 	return true;
+}
+
+pid_t task_process(pid_t thread)
+{
+	struct task_status task;
+
+	return task_status_read(thread, &task) ? task.process : 0;
+}
+
+pid_t task_find_ancestor(pid_t thread, bool (*matches)(void *context, pid_t process), void *context)
+{
+	struct task_status task = { .parent = thread };
+
+	for (int depth = 0; depth < LONGEST_ANCESTRY && task_status_read(task.parent, &task);
+	     depth++) {
+		if (matches(context, task.process))
+			return task.process;
+		/* It may be hidden from us. */
+		if (matches(context, task.parent))
+			return task.parent;
+	}
+	return 0;
+}
+
+static bool is_process(void *wanted, pid_t process)
+{
+	return process == *(pid_t *)wanted;
+}
+
+bool task_descends_from(pid_t thread, pid_t ancestor)
+{
+	return task_find_ancestor(thread, is_process, &ancestor) != 0;
+}
+
+uint32_t task_realm(void)
+{
+	char boot[64];
+	struct stat namespace = { 0 };
+
+	read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
+	stat("/proc/self/ns/pid", &namespace);
+	return (uint32_t)hash_text(boot, namespace.st_ino);
+}
+
+uint32_t task_start_time(pid_t process)
+{
+	char path[32], text[1024];
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", (int)process);
+	read_small_file(path, text, sizeof(text));
+
+	const char *at = strrchr(text, ')');
+	if (!at || starts_with(at, ") Z"))
+		return 0;
+	for (int index = 2; at && index < START_TIME_FIELD; index++)
+		at = strchr(at + 1, ' ');
+	return at ? (uint32_t)strtoull(at, NULL, 10) : 0;
+}
+
+off_t task_file_position(pid_t thread, uint64_t inode)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/fdinfo", (int)thread);
+	DIR *descriptors = opendir(path);
+	off_t position = -1;
+
+	if (!descriptors)
+		return position;
+	for (const struct dirent *entry; (entry = readdir(descriptors));) {
+		AUTO_FREE char *name = xasprintf("%s/%s", path, entry->d_name);
+		char text[256];
+		if (read_small_file(name, text, sizeof(text)) > 0 &&
+		    field(text, "\nino:", 10) == inode)
+			position = MAX(position, (off_t)field(text, "pos:", 10));
+	}
+	closedir(descriptors);
+	return position;
 }

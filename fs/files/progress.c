@@ -5,7 +5,7 @@
 void progress_start(struct progress *progress)
 {
 	progress->newer.when = monotonic_now();
-	progress->newer.bytes = progress->bytes;
+	progress->newer.bytes = progress->tally.bytes;
 	progress->older = progress->newer;
 }
 
@@ -17,16 +17,15 @@ void progress_tick(struct progress *progress)
 		return;
 	progress->older = progress->newer;
 	progress->newer.when = now;
-	progress->newer.bytes = progress->bytes;
+	progress->newer.bytes = progress->tally.bytes;
 }
 
-void progress_describe(const struct progress *progress, const struct node *node, const char *prefix,
+void progress_describe(const struct progress *progress, const char *prefix, const char *path,
 		       const char *direction, off_t total, json_object *array)
 {
-	AUTO_FREE char *path = node_path(node);
 	AUTO_FREE char *shown = xasprintf("%s%s", prefix, path);
 	json_object *object = json_append_object(array);
-	uint64_t bytes = progress->bytes;
+	uint64_t bytes = progress->tally.bytes;
 	double seconds = MAX(monotonic_now() - progress->older.when, 1e-3);
 
 	json_set_printable(object, "path", shown);
@@ -37,5 +36,5 @@ void progress_describe(const struct progress *progress, const struct node *node,
 	else
 		json_set_int(object, "total", total);
 	json_set_int(object, "rate", (int64_t)((double)(bytes - progress->older.bytes) / seconds));
-	json_set_int(object, "retries", (int64_t)progress->retries);
+	json_set_int(object, "retries", (int64_t)progress->tally.retries);
 }

@@ -1,11 +1,11 @@
 /* How far one transfer has come.
- * Threads: the counters may be raised without the lock. */
+ * Threads: the tally may be raised without the lock. */
 #pragma once
 
-#include "cache.h"
+#include "engine.h"
 
 struct progress {
-	atomic_ullong bytes, retries;
+	struct tally tally;
 	struct {
 		double when;
 		uint64_t bytes;
@@ -17,5 +17,5 @@ void progress_start(struct progress *progress);
 void progress_tick(struct progress *progress);
 
 /* Appends an object for status.json. A negative total is unknown. */
-void progress_describe(const struct progress *progress, const struct node *node, const char *prefix,
+void progress_describe(const struct progress *progress, const char *prefix, const char *path,
 		       const char *direction, off_t total, json_object *array);

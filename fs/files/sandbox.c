@@ -1,22 +1,22 @@
 #include <e2bfs/files/sandbox.h>
 
-#include "hidden.h"
+#include <e2bfs/base/thread.h>
 
 int sandbox_open(struct call *call, const struct sandbox_config *config, struct sandbox **out)
 {
 	AUTO_FREE struct sandbox *sandbox = NEW(struct sandbox);
+	AUTO_FREE char *mount_id = new_mount_id();
 
 	int r = envd_new(call, &config->envd, &sandbox->envd);
-	r = r ?: guest_probe(call, sandbox->envd, &sandbox->guest);
-	AUTO_FREE char *mount_id = new_mount_id();
-	r = r ?: channel_open(call, sandbox->envd, mount_id, &sandbox->channel);
+	if (r == 0)
+		r = channel_open(call, sandbox->envd, mount_id, &sandbox->channel);
 	if (r < 0) {
-		guest_free(&sandbox->guest);
 		envd_free(sandbox->envd);
 		return r;
 	}
 	sandbox->budget = config->budget;
-	sandbox->files = files_new(sandbox, config->cache_timeout);
+	sandbox->files = files_new(sandbox->channel, config->budget, sandbox->envd->sandbox_id,
+				   config->files);
 	sandbox_touch(sandbox);
 	*out = TAKE(sandbox);
 	return 0;
@@ -29,7 +29,6 @@ void sandbox_close(struct sandbox *sandbox)
 	files_close(sandbox->files);
 	channel_close(sandbox->channel);
 	envd_free(sandbox->envd);
-	guest_free(&sandbox->guest);
 	free(sandbox);
 }
 

@@ -11,6 +11,7 @@
 
 struct open_directory {
 	struct list link;
+	struct item item; /* Held. */
 	struct listing listing;
 	bool listed;
 };
@@ -35,6 +36,9 @@ static void release_directory(struct kernel *kernel, struct open_directory *open
 	pthread_mutex_lock(&kernel->lock);
 	list_remove(&open->link);
 	pthread_mutex_unlock(&kernel->lock);
+	if (open->item.ops->close_directory)
+		open->item.ops->close_directory(open->item);
+	item_drop(open->item);
 	listing_free(&open->listing);
 	free(open);
 }
@@ -52,12 +56,15 @@ static void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 	struct item item;
 
 	int r = request_item(&request, id, &item);
+	if (r == 0)
+		r = ASK(item.ops, open_directory, 0, &request.call, item);
 	if (r < 0) {
 		reply_result(&request, r);
 		return;
 	}
 
 	struct open_directory *open = NEW(struct open_directory);
+	open->item = item_hold(item);
 	pthread_mutex_lock(&kernel->lock);
 	list_append(&kernel->open_directories, &open->link);
 	pthread_mutex_unlock(&kernel->lock);

@@ -25,6 +25,7 @@ struct open_file {
 	struct handle *handle;
 	/* The opener's, for the requests that the kernel makes on nobody's behalf. */
 	bool deferred;
+	pid_t batch;
 	atomic_bool was_abandoned;
 	_Atomic pid_t writer; /* The one thread that has written since the last flush, if so. */
 	atomic_bool flushed;  /* Since the last write. */
@@ -47,6 +48,7 @@ static struct open_file *register_file(struct request *request, struct handle *h
 
 	file->handle = handle;
 	file->deferred = request->call.deferred;
+	file->batch = request->call.batch;
 	info->fh = (uintptr_t)file;
 	info->direct_io = handle->direct;
 	info->keep_cache = handle->keep_cache;
@@ -66,6 +68,7 @@ static void release_file(struct kernel *kernel, struct call *call, struct open_f
 	if (file->handle->ops->poll)
 		pollers_forget(kernel->pollers, file->handle);
 	call->deferred = file->deferred;
+	call->batch = file->batch;
 	file->handle->ops->release(call, file->handle);
 	if (call->why[0])
 		log_error("%s", call->why);
@@ -87,6 +90,13 @@ void release_all_files(struct kernel *kernel, bool unmounted)
 		release_orphan(kernel, file, unmounted && file->flushed);
 }
 
+static int rights_to_open(int flags)
+{
+	int reading = (flags & O_ACCMODE) != O_WRONLY ? R_OK : 0;
+
+	return reading | ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) ? W_OK : 0);
+}
+
 static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
 	REQUEST(request, req);
@@ -94,6 +104,8 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 	struct item item;
 
 	int r = request_item(&request, id, &item);
+	if (r == 0 && !item.ops->access)
+		r = request_check_mode(&request, item, rights_to_open(info->flags));
 	if (r == 0)
 		r = ASK(item.ops, open, -EACCES, &request.call, item, info->flags, &handle);
 	if (r < 0) {
@@ -181,6 +193,9 @@ static void op_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t si
 		request.call.deferred = file->deferred;
 	int r = ASK(file->handle->ops, write, -EPERM, &request.call, file->handle, bytes, size,
 		    offset, append);
+	/* The kernel does this only for writes through its cache. O_SYNC includes O_DSYNC. */
+	if (r == 0 && file->handle->direct && (info->flags & O_DSYNC))
+		r = ASK(file->handle->ops, sync, 0, &request.call, file->handle);
 	reply_written(&request, file, r < 0 ? r : (ssize_t)size);
 }
 
@@ -214,6 +229,36 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, 
 
 	reply_result(&request, ASK(handle->ops, allocate, -EOPNOTSUPP, &request.call, handle, mode,
 				   offset, length));
+}
+
+static off_t seek_without_holes(struct request *request, fuse_ino_t id, off_t offset, bool for_hole)
+{
+	struct item item = inodes_item(request->kernel->inodes, id);
+	struct attributes attributes = { 0 };
+
+	int r = item.ops->getattr(&request->call, item, &attributes);
+	if (r < 0)
+		return r;
+	if (offset < 0 || offset >= attributes.stat.st_size)
+		return -ENXIO;
+	return for_hole ? attributes.stat.st_size : offset;
+}
+
+static void op_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
+		     struct fuse_file_info *info)
+{
+	REQUEST(request, req);
+	struct handle *handle = handle_of(info);
+	off_t found;
+
+	if (handle->ops->seek)
+		found = handle->ops->seek(&request.call, handle, offset, whence == SEEK_HOLE);
+	else
+		found = seek_without_holes(&request, id, offset, whence == SEEK_HOLE);
+	if (found < 0)
+		reply_result(&request, (int)found);
+	else
+		fuse_reply_lseek(req, found);
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *info)
@@ -279,6 +324,7 @@ void add_file_operations(struct fuse_lowlevel_ops *ops)
 	ops->copy_file_range = op_copy_file_range;
 	ops->poll = op_poll;
 	ops->fallocate = op_fallocate;
+	ops->lseek = op_lseek;
 	ops->fsync = op_fsync;
 	ops->flush = op_flush;
 	ops->release = op_release;

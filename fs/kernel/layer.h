@@ -29,6 +29,7 @@ struct handle *handle_of(const struct fuse_file_info *info);
 void add_name_operations(struct fuse_lowlevel_ops *ops);
 void add_file_operations(struct fuse_lowlevel_ops *ops);
 void add_directory_operations(struct fuse_lowlevel_ops *ops);
+void add_xattr_operations(struct fuse_lowlevel_ops *ops);
 
 /* For what the kernel left open when the mount ended. An unmount may overtake the release of a
  * file that has been closed; after a signal, programs may still be writing. */

@@ -9,4 +9,5 @@ kernel_sources = files(
   'session.c',
   'signals.c',
   'streams.c',
+  'xattrs.c',
 )

@@ -40,10 +40,28 @@ static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 {
 	REQUEST(request, req);
 	struct item item = inodes_item(request.kernel->inodes, id);
+	struct handle *handle = info ? handle_of(info) : NULL;
 	struct attributes attributes = { 0 };
+	int r;
 
-	int r = item.ops->getattr(&request.call, item, &attributes);
+	if (handle && handle->ops->getattr)
+		r = handle->ops->getattr(&request.call, handle, &attributes);
+	else
+		r = item.ops->getattr(&request.call, item, &attributes);
 	reply_attributes(&request, r, id, &attributes);
+}
+
+static void op_access(fuse_req_t req, fuse_ino_t id, int wanted)
+{
+	REQUEST(request, req);
+	struct item item;
+
+	int r = request_item(&request, id, &item);
+	if (r == 0 && item.ops->access)
+		r = item.ops->access(&request.call, item, wanted);
+	else if (r == 0)
+		r = request_check_mode(&request, item, wanted);
+	reply_result(&request, r);
 }
 
 static struct attribute_change change_of(const struct stat *wanted, int which)
@@ -202,6 +220,7 @@ void add_name_operations(struct fuse_lowlevel_ops *ops)
 	ops->forget = op_forget;
 	ops->forget_multi = op_forget_multi;
 	ops->getattr = op_getattr;
+	ops->access = op_access;
 	ops->setattr = op_setattr;
 	ops->readlink = op_readlink;
 	ops->statfs = op_statfs;

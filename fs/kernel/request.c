@@ -12,6 +12,7 @@
 #include "inodes.h"
 
 #define LOOK_INTERVAL 0.05 /* Seconds. */
+#define OWNER_SHIFT 6
 
 #define STOP_SIGNALS                                                                               \
 	(SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGQUIT))
@@ -54,6 +55,7 @@ void request_init(struct request *request, fuse_req_t req)
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
 	struct kernel *kernel = fuse_req_userdata(req);
 	struct mount *mount = kernel->mount;
+	pid_t batch = batches_leader_of(mount->batches, caller->pid);
 	double now = monotonic_now();
 
 	*request = (struct request){
@@ -62,8 +64,8 @@ void request_init(struct request *request, fuse_req_t req)
 		.call.pid = caller->pid,
 		.call.uid = caller->uid,
 		.call.gid = caller->gid,
-		.call.deferred =
-			mount->options.writeback || batches_include(mount->batches, caller->pid),
+		.call.batch = batch,
+		.call.deferred = mount->options.writeback || batch,
 		.kernel = kernel,
 		.req = req,
 		.epoch = inodes_epoch(kernel->inodes),
@@ -85,6 +87,20 @@ int request_item(struct request *request, fuse_ino_t id, struct item *out)
 {
 	*out = inodes_item(request->kernel->inodes, id);
 	return out->ops->shared || request->call.uid == request->kernel->mount->uid ? 0 : -EACCES;
+}
+
+int request_check_mode(struct request *request, struct item item, int wanted)
+{
+	struct attributes attributes = { 0 };
+
+	int r = item.ops->getattr(&request->call, item, &attributes);
+	if (r < 0)
+		return r;
+
+	mode_t mode = attributes.stat.st_mode;
+	if (request->call.uid == 0)
+		mode |= S_IRUSR | S_IWUSR | (S_ISDIR(mode) ? S_IXUSR : 0);
+	return ((int)(mode >> OWNER_SHIFT) & wanted) == wanted ? 0 : -EACCES;
 }
 
 int request_parent(struct request *request, fuse_ino_t id, const char *name, struct item *out)

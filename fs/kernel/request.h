@@ -46,6 +46,9 @@ int request_item(struct request *request, fuse_ino_t id, struct item *out);
 /* The same for a directory, in which the name must be possible. */
 int request_parent(struct request *request, fuse_ino_t id, const char *name, struct item *out);
 
+/* For an item that does not judge access itself: whether its mode lets its owner. */
+int request_check_mode(struct request *request, struct item item, int wanted);
+
 /* Logs the sentence of a failure, unless that is an ordinary answer or has just been logged. */
 void request_log(struct request *request, int result);
 

@@ -140,16 +140,17 @@ static PRINTF(2, 0) void log_for_libfuse(enum fuse_log_level level, const char *
 static struct fuse_session *new_session(struct kernel *kernel, const struct kernel_config *config)
 {
 	AUTO_FREE char *name = xasprintf("fsname=%s", config->name);
-	AUTO_FREE char *options = xasprintf("-o%snosuid,nodev,default_permissions,subtype=e2bfs",
-					    config->fuse_options);
-	/* With no operations for locks and extended attributes, the kernel keeps the former to
-	 * itself and stops asking for the latter. */
+	/* The sandbox says what its user may do, but only the kernel can tell our users apart. */
+	AUTO_FREE char *options =
+		xasprintf("-o%s%snosuid,nodev,subtype=e2bfs", config->fuse_options,
+			  kernel->mount->options.shared ? "default_permissions," : "");
 	struct fuse_lowlevel_ops ops = { 0 };
 
 	add_handshake(&ops);
 	add_name_operations(&ops);
 	add_file_operations(&ops);
 	add_directory_operations(&ops);
+	add_xattr_operations(&ops);
 	fuse_opt_add_opt_escaped(&options, name);
 
 	char *words[] = { "e2bfs", options, NULL };

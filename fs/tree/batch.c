@@ -10,7 +10,6 @@
 #define VERDICTS 64
 /* Seconds. It takes far longer for a pid to come round again. */
 #define VERDICT_LIFE 0.5
-#define LONGEST_ANCESTRY 256
 
 struct batch {
 	struct handle handle;
@@ -20,8 +19,7 @@ struct batch {
 };
 
 struct verdict {
-	pid_t thread;
-	bool included;
+	pid_t thread, leader;
 	double until;
 };
 
@@ -49,29 +47,20 @@ void batches_free(struct batches *batches)
 	free(batches);
 }
 
-static bool leads_a_batch(struct batches *batches, pid_t process)
+static bool leads_a_batch(void *context, pid_t process)
 {
+	struct batches *batches = context;
+
 	LIST_EACH(batch, &batches->open, struct batch, link)
 		if (batch->leader == process)
 			return true;
 	return false;
 }
 
-static bool descends_from_a_leader(struct batches *batches, pid_t thread)
-{
-	struct task_status task = { .parent = thread };
-
-	for (int depth = 0; depth < LONGEST_ANCESTRY && task_status_read(task.parent, &task);
-	     depth++)
-		if (leads_a_batch(batches, task.process) || leads_a_batch(batches, task.parent))
-			return true;
-	return false;
-}
-
-bool batches_include(struct batches *batches, pid_t thread)
+pid_t batches_leader_of(struct batches *batches, pid_t thread)
 {
 	if (batches->count == 0 || thread <= 0)
-		return false;
+		return 0;
 
 	struct verdict *verdict = &batches->verdicts[thread % VERDICTS];
 	double now = monotonic_now();
@@ -80,10 +69,10 @@ bool batches_include(struct batches *batches, pid_t thread)
 	if (verdict->thread != thread || now >= verdict->until)
 		*verdict = (struct verdict){
 			.thread = thread,
-			.included = descends_from_a_leader(batches, thread),
+			.leader = task_find_ancestor(thread, leads_a_batch, batches),
 			.until = now + VERDICT_LIFE,
 		};
-	return verdict->included;
+	return verdict->leader;
 }
 
 static ssize_t read_nothing(struct call *call, struct handle *handle, char *buffer, size_t size,

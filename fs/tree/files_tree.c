@@ -4,14 +4,17 @@
 
 #include <e2bfs/base/list.h>
 #include <e2bfs/base/text.h>
+#include <e2bfs/base/thread.h>
 #include <e2bfs/files/open_file.h>
-
 #include <e2bfs/tree/link_target.h>
+
+#include "acl.h"
 
 struct files_tree {
 	struct mount *mount;
 	struct sandbox *sandbox;
 	char *local_root;
+	struct workers *workers;
 };
 
 struct file_handle {
@@ -48,9 +51,9 @@ static struct open_file *file_of(struct handle *handle)
 /* The sandbox's user shows as the mounting user, and back. */
 static struct attributes shown(const struct files_tree *tree, struct attributes attributes)
 {
-	if (attributes.stat.st_uid == tree->sandbox->guest.uid)
+	if (attributes.stat.st_uid == tree->sandbox->channel->user.uid)
 		attributes.stat.st_uid = tree->mount->uid;
-	if (attributes.stat.st_gid == tree->sandbox->guest.gid)
+	if (attributes.stat.st_gid == tree->sandbox->channel->user.gid)
 		attributes.stat.st_gid = tree->mount->gid;
 	return attributes;
 }
@@ -58,15 +61,15 @@ static struct attributes shown(const struct files_tree *tree, struct attributes 
 static struct owner guest_owner(const struct files_tree *tree, uid_t uid, gid_t gid)
 {
 	return (struct owner){
-		.uid = uid == tree->mount->uid ? tree->sandbox->guest.uid : uid,
-		.gid = gid == tree->mount->gid ? tree->sandbox->guest.gid : gid,
+		.uid = uid == tree->mount->uid ? tree->sandbox->channel->user.uid : uid,
+		.gid = gid == tree->mount->gid ? tree->sandbox->channel->user.gid : gid,
 	};
 }
 
 /* Only root can make files for others. */
 static struct owner creator(const struct files_tree *tree, const struct call *call)
 {
-	const struct guest *guest = &tree->sandbox->guest;
+	const struct guest_user *guest = &tree->sandbox->channel->user;
 
 	return guest->uid == 0 ? guest_owner(tree, call->uid, call->gid)
 			       : (struct owner){ guest->uid, guest->gid };
@@ -130,6 +133,55 @@ static int op_setattr(struct call *call, struct item item, struct handle *handle
 	return r;
 }
 
+static int op_access(struct call *call, struct item item, int wanted)
+{
+	use_tree(item);
+	return node_access(call, item.object, wanted);
+}
+
+static struct owner local_user(const struct files_tree *tree)
+{
+	return (struct owner){ tree->mount->uid, tree->mount->gid };
+}
+
+static struct owner guest_user(const struct files_tree *tree)
+{
+	return guest_owner(tree, tree->mount->uid, tree->mount->gid);
+}
+
+static int op_get_xattr(struct call *call, struct item item, const char *name, struct buf *value)
+{
+	const struct files_tree *tree = use_tree(item);
+
+	int r = node_get_xattr(call, item.object, name, value);
+	if (r == 0)
+		acl_translate(name, value, guest_user(tree), local_user(tree));
+	return r;
+}
+
+static int op_list_xattrs(struct call *call, struct item item, struct buf *names)
+{
+	use_tree(item);
+	return node_list_xattrs(call, item.object, names);
+}
+
+static int op_set_xattr(struct call *call, struct item item, const char *name, const char *value,
+			size_t length, int flags)
+{
+	const struct files_tree *tree = use_tree(item);
+	AUTO_BUF translated = { 0 };
+
+	buf_add(&translated, value, length);
+	acl_translate(name, &translated, local_user(tree), guest_user(tree));
+	return node_set_xattr(call, item.object, name, buf_text(&translated), length, flags);
+}
+
+static int op_remove_xattr(struct call *call, struct item item, const char *name)
+{
+	use_tree(item);
+	return node_remove_xattr(call, item.object, name);
+}
+
 static int op_readlink(struct call *call, struct item item, struct buf *target)
 {
 	const struct files_tree *tree = use_tree(item);
@@ -176,6 +228,17 @@ static int op_peek(struct item directory, const char *name, struct entry *out)
 	struct node_entry found;
 
 	return give_entry(tree, node_peek(directory.object, name, &found), &found, out);
+}
+
+static int op_open_directory(struct call *call, struct item directory)
+{
+	use_tree(directory);
+	return node_open_directory(call, directory.object);
+}
+
+static void op_close_directory(struct item directory)
+{
+	node_close_directory(directory.object);
 }
 
 static void add_name(void *listing, const char *name, ino_t inode, mode_t type)
@@ -258,11 +321,18 @@ static const struct item_ops node_ops = {
 	.shared = true,
 	.getattr = op_getattr,
 	.setattr = op_setattr,
+	.access = op_access,
 	.readlink = op_readlink,
 	.open = op_open,
 	.statfs = op_statfs,
+	.get_xattr = op_get_xattr,
+	.list_xattrs = op_list_xattrs,
+	.set_xattr = op_set_xattr,
+	.remove_xattr = op_remove_xattr,
 	.lookup = op_lookup,
 	.peek = op_peek,
+	.open_directory = op_open_directory,
+	.close_directory = op_close_directory,
 	.list = op_list,
 	.sync_directory = op_sync_directory,
 	.create = op_create,
@@ -283,6 +353,20 @@ static int op_write(struct call *call, struct handle *handle, const char *bytes,
 		    off_t offset, bool append)
 {
 	return file_write(call, file_of(handle), bytes, size, offset, append);
+}
+
+static int op_getattr_of_file(struct call *call, struct handle *handle, struct attributes *out)
+{
+	int r = file_getattr(call, file_of(handle), out);
+
+	if (r == 0)
+		*out = shown(CONTAINER_OF(handle, struct file_handle, handle)->tree, *out);
+	return r;
+}
+
+static off_t op_seek(struct call *call, struct handle *handle, off_t offset, bool for_hole)
+{
+	return file_seek(call, file_of(handle), offset, for_hole);
 }
 
 static int op_flush(struct call *call, struct handle *handle)
@@ -316,6 +400,8 @@ static void op_release(struct call *call, struct handle *handle)
 static const struct handle_ops file_ops = {
 	.read = op_read,
 	.write = op_write,
+	.getattr = op_getattr_of_file,
+	.seek = op_seek,
 	.flush = op_flush,
 	.sync = op_sync,
 	.allocate = op_allocate,
@@ -330,12 +416,49 @@ static void on_change(void *context, struct node *node)
 	mount_expire(tree->mount, item_of(node));
 }
 
+static void on_all_changed(void *context)
+{
+	mount_expire_all(((struct files_tree *)context)->mount);
+}
+
+struct stale_name {
+	struct mount *mount;
+	struct node *directory;
+	char *name;
+};
+
+static void forget_name(void *context)
+{
+	AUTO_FREE struct stale_name *stale = context;
+
+	mount_forget(stale->mount, item_of(stale->directory), stale->name);
+	node_drop(stale->directory);
+	free(stale->name);
+}
+
+static void on_displaced(void *context, struct node *directory, const char *name)
+{
+	const struct files_tree *tree = context;
+	struct stale_name *stale = NEW(struct stale_name);
+
+	*stale = (struct stale_name){ tree->mount, directory, xstrdup(name) };
+	workers_run(tree->workers, forget_name, stale);
+}
+
 struct files_tree *files_tree_new(struct mount *mount, struct sandbox *sandbox, const char *place)
 {
 	struct files_tree *tree = NEW(struct files_tree);
 
-	*tree = (struct files_tree){ mount, sandbox, xasprintf("%s/%s", mount->mountpoint, place) };
-	files_observe(sandbox->files, on_change, tree);
+	*tree = (struct files_tree){
+		.mount = mount,
+		.sandbox = sandbox,
+		.local_root = xasprintf("%s/%s", mount->mountpoint, place),
+		.workers = workers_new(),
+	};
+	files_observe(sandbox->files, (struct files_observer){ .changed = on_change,
+							       .displaced = on_displaced,
+							       .all_changed = on_all_changed,
+							       .context = tree });
 	return tree;
 }
 
@@ -343,7 +466,8 @@ void files_tree_free(struct files_tree *tree)
 {
 	if (!tree)
 		return;
-	files_observe(tree->sandbox->files, NULL, NULL);
+	files_observe(tree->sandbox->files, (struct files_observer){ 0 });
+	workers_free(tree->workers);
 	free(tree->local_root);
 	free(tree);
 }
@@ -356,7 +480,7 @@ struct item files_tree_root(struct files_tree *tree)
 /* Walks as far as it can, since a link or a missing name may be on the way. */
 int files_tree_statfs_home(struct call *call, struct files_tree *tree, struct statvfs *out)
 {
-	AUTO_FREE char *path = xstrdup(tree->sandbox->guest.home);
+	AUTO_FREE char *path = xstrdup(tree->sandbox->channel->user.home);
 	struct node *at = files_root(tree->sandbox->files);
 	char *rest = NULL;
 	int r = 0;

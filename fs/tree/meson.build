@@ -1,4 +1,5 @@
 layer_sources += files(
+  'acl.c',
   'batch.c',
   'files_tree.c',
   'link_target.c',

@@ -57,7 +57,8 @@ static char *path_in_sandbox(const struct roster_entry *entry, const char *path)
 	if (!path_is_within(path, home))
 		return NULL;
 
-	AUTO_FREE char *joined = xasprintf("%s%s", entry->sandbox->guest.home, path + strlen(home));
+	AUTO_FREE char *joined =
+		xasprintf("%s%s", entry->sandbox->channel->user.home, path + strlen(home));
 	return lexical_path(joined);
 }
 

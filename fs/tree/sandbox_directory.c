@@ -113,7 +113,7 @@ bool sandbox_directory_in_use(struct sandbox_directory *directory)
 		return false;
 
 	struct files_stats stats = files_stats(directory->entry.sandbox->files);
-	return stats.in_use || stats.pending_changes || stats.transfers ||
+	return stats.holders || stats.pending_changes || stats.transfers ||
 	       stats.unreported_failures || job_directory_in_use(directory->commands) ||
 	       job_directory_in_use(directory->cells) || ports_in_use(directory->ports);
 }
@@ -136,7 +136,7 @@ static void drop(struct item item)
 
 static void add_home_target(struct sandbox_directory *directory, struct buf *target)
 {
-	buf_printf(target, "files%s", directory->entry.sandbox->guest.home);
+	buf_printf(target, "files%s", directory->entry.sandbox->channel->user.home);
 }
 
 static int getattr_home(struct call *call, struct item item, struct attributes *out)
@@ -335,6 +335,7 @@ struct sandbox_config mount_sandbox_config(const struct mount *mount)
 	return (struct sandbox_config){
 		.envd = { .user = mount->options.user, .outage = mount->options.outage },
 		.budget = mount->budget,
-		.cache_timeout = mount->options.cache_timeout,
+		.files = { .cache_timeout = mount->options.cache_timeout,
+			   .exclusive = mount->options.exclusive },
 	};
 }

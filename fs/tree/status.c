@@ -56,8 +56,8 @@ static void describe_sandbox(void *context, struct roster_entry *entry)
 
 	json_set_printable(object, "id", sandbox->envd->sandbox_id);
 	json_set_printable(object, "url", sandbox->envd->url);
-	json_set_printable(object, "user", sandbox->guest.user);
-	json_set_printable(object, "home", sandbox->guest.home);
+	json_set_printable(object, "user", sandbox->channel->user.name);
+	json_set_printable(object, "home", sandbox->channel->user.home);
 	entry->describe(entry, object, json_get(status, "jobs", json_type_array));
 	describe_link(json_set_object(alone ? status : object, "link"), &link);
 	add_counts(status, &link, &files, sandbox->envd->scripts_run);

@@ -121,3 +121,12 @@ bool is_hidden_name(const char *name)
 	const char *number = id + MOUNT_ID_LENGTH + 1;
 	return number[strspn(number, HEXADECIMAL)] == '\0';
 }
+
+unsigned xattr_trait(const char *name)
+{
+	if (strcmp(name, ACCESS_ACL) == 0)
+		return TRAIT_ACL;
+	if (strcmp(name, DEFAULT_ACL) == 0)
+		return TRAIT_DEFAULT_ACL;
+	return is_shared_xattr(name) ? TRAIT_XATTRS : 0;
+}

@@ -4,8 +4,7 @@
 
 #include <e2bfs/base/text.h>
 #include <e2bfs/e2b/connect.h>
-#include <e2bfs/e2b/guest.h>
-#include <e2bfs/e2b/script.h>
+#include <e2bfs/e2b/process.h>
 
 static struct {
 	int status;
@@ -44,35 +43,12 @@ static void download(struct retry *retry, struct envd *envd, int status)
 		expect(range.filled <= range.length && range.file_size <= INT64_MAX);
 }
 
-static void probe(struct call *call, struct envd *envd)
+static void run(struct retry *retry, struct envd *envd)
 {
-	struct guest guest = { 0 };
+	struct process_stream stream = { 0 };
 
 	reply.status = 200;
-	if (guest_probe(call, envd, &guest) == 0)
-		expect(guest.home[0] == '/' && !strstr(guest.home, "/../"));
-	guest_free(&guest);
-}
-
-static void add_frame(const char *text)
-{
-	connect_add_frame(&reply.body, text, strlen(text));
-}
-
-/* Wraps the body as a script's output, which chance alone would not get past the framing. */
-static void make_it_output(const char *bytes, size_t length)
-{
-	AUTO_BUF output = { 0 };
-	AUTO_BUF frame = { 0 };
-
-	buf_puts(&output, "\001" SCRIPT_MARK "\002");
-	buf_add(&output, bytes, length);
-	buf_puts(&frame, "{\"event\":{\"data\":{\"stdout\":\"");
-	buf_add_base64(&frame, output.data, output.length);
-	buf_puts(&frame, "\"}}}");
-	buf_free(&reply.body);
-	add_frame(frame.data);
-	add_frame("{\"event\":{\"end\":{}}}");
+	expect(process_start(retry, envd, "true", &stream) <= 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -92,13 +68,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	download(&retry, envd, 206);
 	download(&retry, envd, 416);
 	download(&retry, envd, 500);
-	probe(&call, envd);
+	run(&retry, envd);
 
 	buf_free(&reply.body);
 	connect_add_frame(&reply.body, input.data, size);
-	probe(&call, envd);
-	make_it_output(input.data, size);
-	probe(&call, envd);
+	run(&retry, envd);
 
 	buf_free(&reply.body);
 	envd_free(envd);

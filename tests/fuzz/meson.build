@@ -12,7 +12,6 @@ fuzzers = [
   'guest_replies',
   'guest_requests',
   'link_target',
-  'status',
 ]
 
 # Functions that a target replaces with its own.

@@ -20,7 +20,7 @@ def test_the_top_of_the_mount(mnt, guest):
         (mnt.path / "stray").touch()
 
     options = sh('findmnt -no FSTYPE,OPTIONS "$1" | tr " ," "\\n"', mnt.path).split()
-    assert {"fuse.e2bfs", "nosuid", "nodev", "default_permissions"} <= set(options)
+    assert {"fuse.e2bfs", "nosuid", "nodev"} <= set(options)
 
 
 def test_files_of_every_size_go_in_and_come_out(mount, work, guest, settle):

@@ -72,8 +72,8 @@ int command_batch(struct call *call, const char *mountpoint, int argc, char **ar
 	if (batch < 0)
 		return batch;
 	int code = outlive(words);
-	close(batch);
-
+	/* Its failures are kept for us only while the batch lasts. */
 	int r = sync_mount(call, mountpoint);
+	close(batch);
 	return r < 0 || code == 0 ? r : code;
 }

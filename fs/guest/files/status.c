@@ -123,8 +123,9 @@ static ssize_t list_xattrs_in(const char *directory, const char *name, char *nam
 }
 
 /* The path is the descriptor's, or NULL. The way through /proc takes three times as long. */
-static bool has_shared_xattrs(int fd, const char *path, const char *name)
+static unsigned xattr_traits(int fd, const char *path, const char *name)
 {
+	unsigned traits = 0;
 	char names[1024];
 	ssize_t length = path ? list_xattrs_in(path, name, names, sizeof(names)) : -1;
 
@@ -133,9 +134,8 @@ static bool has_shared_xattrs(int fd, const char *path, const char *name)
 	else if (length < 0)
 		length = list_xattrs_in(fd_path(fd).text, name, names, sizeof(names));
 	for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1)
-		if (is_shared_xattr(names + at))
-			return true;
-	return length < 0 && errno == ERANGE;
+		traits |= xattr_trait(names + at);
+	return length < 0 && errno == ERANGE ? ANY_XATTRS : traits;
 }
 
 int sight_in_passing(int fd, const char *path, const char *name, struct sight *sight)
@@ -161,8 +161,7 @@ int sight_in_passing(int fd, const char *path, const char *name, struct sight *s
 		status->rights = ALL_RIGHTS; /* Its server will say, when it comes to it. */
 	} else {
 		status->rights = rights_to(fd, name, status, filesystem);
-		if (has_shared_xattrs(fd, path, name))
-			status->traits |= TRAIT_XATTRS;
+		status->traits |= xattr_traits(fd, path, name);
 	}
 	sight->sighting.stamp = stamp;
 	return 0;

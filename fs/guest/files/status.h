@@ -15,7 +15,7 @@ struct sight {
 
 uint64_t stamp_now(void);
 
-/* All but the rights and TRAIT_XATTRS, which cost more. */
+/* All but the rights and ANY_XATTRS, which cost more. */
 int status_at(int fd, const char *name, struct file_status *status);
 /* On failure the stamp is 0. */
 int sight_at(int fd, const char *name, struct sight *sight);

@@ -31,6 +31,7 @@ struct call {
 	pid_t pid;
 	uid_t uid;
 	gid_t gid;
+	pid_t batch; /* The leader of the batch that the caller is in, or 0. */
 	/* Changes need not have arrived when the call returns (writeback). */
 	bool deferred;
 	/* If positive, replaces the link's outage limit for this call, in seconds. */

@@ -20,3 +20,18 @@ bool task_status_read(pid_t thread, struct task_status *out);
 
 /* From the text of /proc/PID/status. */
 struct task_status task_status_parse(const char *text);
+
+/* The thread's process, or 0. */
+pid_t task_process(pid_t thread);
+/* The first of the thread's process and its ancestors that matches, or 0. */
+pid_t task_find_ancestor(pid_t thread, bool (*matches)(void *context, pid_t process),
+			 void *context);
+bool task_descends_from(pid_t thread, pid_t ancestor);
+
+/* Names this boot and this PID namespace, within which a process can be looked up. */
+uint32_t task_realm(void);
+/* 0 if there is no such process, or it has died. */
+uint32_t task_start_time(pid_t process);
+
+/* The furthest position among the thread's descriptors of that inode. Negative if none is seen. */
+off_t task_file_position(pid_t thread, uint64_t inode);

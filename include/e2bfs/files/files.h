@@ -2,15 +2,31 @@
  * Threads: call from any thread. */
 #pragma once
 
+#include <e2bfs/base/budget.h>
 #include <e2bfs/base/buf.h>
 #include <e2bfs/base/call.h>
 #include <e2bfs/base/json.h>
+#include <e2bfs/channel/channel.h>
 
 struct files;
 
-/* Waits until all earlier changes are in the sandbox. If any failed with nobody waiting for it,
- * returns the first one's errno, and counts them as reported. `failures`, unless NULL, gets a
- * printable line for each. */
+struct files_options {
+	double cache_timeout;
+	bool exclusive; /* Every exclusive create is the taking of a lock. */
+};
+
+/* For the channel. The caller owns it. */
+char *new_mount_id(void);
+
+/* Borrows the channel and the budget. `sandbox_id` may be NULL. */
+struct files *files_new(struct channel *channel, struct budget *budget, const char *sandbox_id,
+			struct files_options options);
+/* Delivers what is waiting while the link holds. No node may be held. */
+void files_close(struct files *files);
+
+/* Waits until all earlier changes are in the sandbox. If any of the caller's failed with nobody
+ * waiting for it, returns the first one's errno, and counts them as reported. `failures`, unless
+ * NULL, gets a printable line for each. */
 int files_sync(struct call *call, struct files *files, struct buf *failures);
 
 /* The sandbox may have changed anything: trust no cache. Never waits. */
@@ -30,7 +46,8 @@ struct files_stats {
 	uint64_t files_uploaded, files_downloaded;
 	uint64_t listings, cached_nodes;
 	uint64_t transfers;
-	bool in_use; /* Somebody holds a node or an open file. */
+	uint64_t holders; /* Of nodes and open files. */
+	bool wants_batch; /* Many small files have each waited for a round trip. */
 };
 
 struct files_stats files_stats(struct files *files);

@@ -1,5 +1,5 @@
-/* The names in a sandbox. A node stands for one name in one directory, not for the guest's inode:
- * a file that is moved or replaced in the sandbox is a new node, and the old one gives ESTALE.
+/* The names in a sandbox. A node stands for one file under one name. A directory that the sandbox
+ * moves stays the same node; any other file that loses its name works only while it is open.
  * Owners are the guest's. A change has arrived when its call returns, unless call->deferred.
  *
  * Threads: call from any thread. A node that a function gives out is held, and must be dropped. */
@@ -23,10 +23,19 @@ struct owner {
 	gid_t gid;
 };
 
-/* changed() runs, under the engine's lock, when attributes that were given out as still valid turn
- * out wrong. Set it before any node is used. */
-void files_observe(struct files *files, void (*changed)(void *context, struct node *node),
-		   void *context);
+/* Hears when what was given out as still valid turns out wrong. Each runs under the engine's lock.
+ */
+struct files_observer {
+	void (*changed)(void *context, struct node *node);
+	/* The name means another file now. The directory is held, to be dropped later. */
+	void (*displaced)(void *context, struct node *directory, const char *name);
+	void (*all_changed)(void *context);
+	void *context;
+};
+
+/* Set it before any node is used. */
+void files_observe(struct files *files, struct files_observer observer);
+/* The observer's context. */
 void *node_observer(const struct node *node);
 
 /* Borrowed. */
@@ -36,10 +45,14 @@ void node_hold(struct node *node);
 void node_drop(struct node *node);
 
 int node_getattr(struct call *call, struct node *node, struct attributes *out);
+/* `wanted` is as for access(2). */
+int node_access(struct call *call, struct node *node, int wanted);
 int node_lookup(struct call *call, struct node *directory, const char *name,
 		struct node_entry *out);
 /* A lookup that the cache can answer, else -EWOULDBLOCK. */
 int node_peek(struct node *directory, const char *name, struct node_entry *out);
+int node_open_directory(struct call *call, struct node *directory);
+void node_close_directory(struct node *directory);
 /* visit() runs under the engine's lock. */
 int node_list(struct call *call, struct node *directory,
 	      void (*visit)(void *context, const char *name, ino_t inode, mode_t type),
@@ -57,6 +70,13 @@ int node_remove(struct call *call, struct node *directory, const char *name, boo
 int node_rename(struct call *call, struct node *directory, const char *name,
 		struct node *new_directory, const char *new_name, unsigned flags);
 int node_sync_directory(struct call *call, struct node *directory);
+
+/* Extended attributes: user.* and the ACLs. Each listed name is followed by a NUL. */
+int node_get_xattr(struct call *call, struct node *node, const char *name, struct buf *value);
+int node_list_xattrs(struct call *call, struct node *node, struct buf *names);
+int node_set_xattr(struct call *call, struct node *node, const char *name, const char *value,
+		   size_t length, int flags);
+int node_remove_xattr(struct call *call, struct node *node, const char *name);
 
 struct open_file;
 

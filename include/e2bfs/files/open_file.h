@@ -11,10 +11,15 @@ struct opened {
 };
 
 int file_open(struct call *call, struct node *node, int flags, struct opened *out);
-/* Costs no round trip: the file reaches the sandbox with its first flush. `owner` may be NULL. */
+/* Unless it takes a lock, this costs no round trip: the file reaches the sandbox with its first
+ * flush. `owner` may be NULL. */
 int file_create(struct call *call, struct node *directory, const char *name, mode_t mode, int flags,
 		const struct owner *owner, struct node_entry *entry, struct opened *out);
 
+/* For the kernel's question before a read: -ESTALE if that would mix two versions of the file. */
+int file_getattr(struct call *call, struct open_file *file, struct attributes *out);
+/* SEEK_HOLE, or else SEEK_DATA. */
+off_t file_seek(struct call *call, struct open_file *file, off_t offset, bool for_hole);
 ssize_t file_read(struct call *call, struct open_file *file, char *buffer, size_t size,
 		  off_t offset);
 int file_write(struct call *call, struct open_file *file, const char *bytes, size_t size,

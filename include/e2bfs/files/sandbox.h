@@ -3,23 +3,18 @@
  * Threads: call from any thread. Fields are read-only unless atomic. */
 #pragma once
 
-#include <e2bfs/base/budget.h>
-#include <e2bfs/channel/channel.h>
-#include <e2bfs/e2b/guest.h>
-
-struct files;
+#include <e2bfs/files/files.h>
 
 struct sandbox_config {
 	struct envd_config envd;
 	struct budget *budget; /* Borrowed, and shared by the mount's sandboxes. */
-	double cache_timeout;
+	struct files_options files;
 };
 
 struct sandbox {
 	struct envd *envd;
 	struct channel *channel;
-	struct guest guest;
-	struct files *files; /* See files.h. */
+	struct files *files;
 	struct budget *budget;
 
 	/* What makes the sandbox busy, besides transfers. */
@@ -27,7 +22,8 @@ struct sandbox {
 	_Atomic double last_used;
 };
 
-/* Reaches the sandbox and probes it. Set call->patience to fail soon if it does not answer. */
+/* Reaches the sandbox and starts e2bfs-guest. Set call->patience to fail soon if it does not
+ * answer. */
 int sandbox_open(struct call *call, const struct sandbox_config *config, struct sandbox **out);
 
 /* Delivers what is waiting while the link holds, logs what could not be, tidies the spool, and

@@ -72,6 +72,10 @@ struct handle_ops {
 	ssize_t (*send)(struct call *call, struct handle *handle, const char *bytes, size_t size,
 			bool wait);
 	unsigned (*poll)(struct handle *handle);
+	/* In the place of the item's, when the kernel asks on behalf of this handle. */
+	int (*getattr)(struct call *call, struct handle *handle, struct attributes *out);
+	/* SEEK_HOLE, or else SEEK_DATA. NULL for a file that has no holes. */
+	off_t (*seek)(struct call *call, struct handle *handle, off_t offset, bool for_hole);
 	/* Every close(2), of any copy of the descriptor. NULL is success, as for sync. */
 	int (*flush)(struct call *call, struct handle *handle);
 	int (*sync)(struct call *call, struct handle *handle);
@@ -98,15 +102,26 @@ struct item_ops {
 	/* `handle` is that of an ftruncate(), or NULL. */
 	int (*setattr)(struct call *call, struct item item, struct handle *handle,
 		       const struct attribute_change *change, struct attributes *out);
+	/* With this, the item judges every access itself. Without, its mode does. */
+	int (*access)(struct call *call, struct item item, int wanted);
 	int (*readlink)(struct call *call, struct item item, struct buf *target);
 	/* Flags are open(2)'s, O_TRUNC included. */
 	int (*open)(struct call *call, struct item item, int flags, struct handle **out);
 	int (*statfs)(struct call *call, struct item item, struct statvfs *out);
 
+	/* As getxattr(2) and its kin. Each listed name is followed by a NUL. */
+	int (*get_xattr)(struct call *call, struct item item, const char *name, struct buf *value);
+	int (*list_xattrs)(struct call *call, struct item item, struct buf *names);
+	int (*set_xattr)(struct call *call, struct item item, const char *name, const char *value,
+			 size_t length, int flags);
+	int (*remove_xattr)(struct call *call, struct item item, const char *name);
+
 	int (*lookup)(struct call *call, struct item directory, const char *name,
 		      struct entry *out);
 	/* A lookup that fails rather than wait. It lets a listing carry attributes. */
 	int (*peek)(struct item directory, const char *name, struct entry *out);
+	int (*open_directory)(struct call *call, struct item directory);
+	void (*close_directory)(struct item directory);
 	int (*list)(struct call *call, struct item directory, struct listing *out);
 	int (*sync_directory)(struct call *call, struct item directory);
 

@@ -28,7 +28,9 @@ struct mount_options {
 	const char *user;     /* NULL: the template's. */
 	const char *code_url; /* NULL: derived from the sandbox's. */
 	bool writeback;
+	bool exclusive;
 	bool raw_symlinks;
+	bool shared;  /* With other users of this machine. */
 	bool network; /* For a local sandbox. */
 	double cache_timeout;
 	uint64_t memory;

@@ -11,5 +11,5 @@ void batches_free(struct batches *batches);
 
 struct item batches_file(struct batches *batches);
 
-/* Costs nothing while no batch is open. */
-bool batches_include(struct batches *batches, pid_t thread);
+/* The process whose batch the thread is in, or 0. Costs nothing while no batch is open. */
+pid_t batches_leader_of(struct batches *batches, pid_t thread);

@@ -15,10 +15,13 @@ struct file_id {
 bool file_id_equal(const struct file_id *a, const struct file_id *b);
 
 enum {
-	TRAIT_XATTRS = 1 << 0,    /* It has some that is_shared_xattr() allows. */
+	TRAIT_XATTRS = 1 << 0,    /* It has some in user.*. */
 	TRAIT_UNSIZED = 1 << 1,   /* Its size says nothing of its content, as in /proc. */
 	TRAIT_READ_ONLY = 1 << 2, /* Its filesystem is. */
-	ALL_TRAITS = (1 << 3) - 1,
+	TRAIT_ACL = 1 << 3,
+	TRAIT_DEFAULT_ACL = 1 << 4,
+	ANY_XATTRS = TRAIT_XATTRS | TRAIT_ACL | TRAIT_DEFAULT_ACL,
+	ALL_TRAITS = (1 << 5) - 1,
 };
 
 struct file_status {
@@ -108,6 +111,8 @@ void wire_extent(struct wire *wire, struct extent *extent);
 
 /* The two ACLs, and user.*. */
 bool is_shared_xattr(const char *name);
+/* The trait that a file with this attribute has, or 0 if it is not shared. */
+unsigned xattr_trait(const char *name);
 
 /* A hidden name is this, a mount's ID, a dash, and the number of a stage in hexadecimal. */
 #define HIDDEN_PREFIX ".e2bfs-"

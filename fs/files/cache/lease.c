@@ -1,0 +1,113 @@
+#include "lease.h"
+
+#include "freshness.h"
+#include "inode_numbers.h"
+
+#define SECTOR 512
+#define BLOCK (4 * KIB)
+
+uint64_t node_number(struct node *node)
+{
+	if (node->number)
+		return node->number;
+	if (node_is_identified(node))
+		node->number = inode_numbers_find(node->files->inode_numbers, &node->status);
+	else
+		node->number = inode_numbers_invent();
+	return node->number;
+}
+
+static double lease_length(const struct node *node, double life)
+{
+	/* A change through one name of a file would not reach the kernel's copy of the other. */
+	if (node_has_other_names(node))
+		return 0;
+	return MAX(0, MIN(life, node->files->options.cache_timeout));
+}
+
+/* Tools take a file with too few blocks for one with holes, and do not read it. */
+static blkcnt_t shown_blocks(const struct node *node)
+{
+	const struct file_status *status = &node->status;
+	uint64_t full = ((uint64_t)status->size + BLOCK - 1) / BLOCK * (BLOCK / SECTOR);
+	bool unmeasured = S_ISREG(status->mode) && status_is_ahead(node) &&
+			  (node->version.written_here || !node_is_identified(node));
+
+	return (blkcnt_t)(unmeasured ? full : status->blocks);
+}
+
+struct attributes node_lease(struct node *node)
+{
+	const struct file_status *status = &node->status;
+	ino_t number = node_number(node);
+	struct attributes out = {
+		.stat = {
+			.st_ino = number,
+			.st_mode = status->mode,
+			.st_nlink = status->links,
+			.st_uid = status->uid,
+			.st_gid = status->gid,
+			.st_rdev = status->special_device,
+			.st_size = status->size,
+			.st_blocks = shown_blocks(node),
+			.st_blksize = S_ISREG(status->mode) ? 256 * KIB : BLOCK,
+			.st_atim = status->atime,
+			.st_mtim = status->mtime,
+			.st_ctim = status->ctime,
+		},
+	};
+
+	/* With no lease, the kernel asks before each read, and so a reader that is in the middle of
+	 * an older version can be stopped before it gets to the pages of the new one. */
+	if (!node->version.readers_behind && !(node->told.displacement && name_is_leased(node)))
+		out.valid_for = lease_length(node, status_life(node));
+	if (out.valid_for > 0)
+		node->told.status_until = monotonic_now() + out.valid_for;
+	node->told.size = status->size;
+	node->told.rewrites = node->version.rewrites;
+	node->seen.guess_shown |= status_is_ahead(node);
+	return out;
+}
+
+struct node_entry node_lease_entry(struct node *node)
+{
+	node->told.displacement = 0;
+
+	struct node_entry entry = { node_ref(node), node_lease(node) };
+	entry.attributes.valid_for =
+		MIN(entry.attributes.valid_for, lease_length(node, name_life(node)));
+	node->told.name_until = monotonic_now() + entry.attributes.valid_for;
+	node->files->counts.holders++;
+	return entry;
+}
+
+void revoke_status(struct node *node)
+{
+	const struct files_observer *observer = &node->files->observer;
+
+	/* Without a lease the kernel may be asking right now, and would discard the answer. */
+	if (observer->changed && monotonic_now() < node->told.status_until)
+		observer->changed(observer->context, node);
+	node->told.status_until = 0;
+}
+
+void revoke_name(struct node *node)
+{
+	static atomic_ullong displacements;
+	const struct files_observer *observer = &node->files->observer;
+
+	revoke_status(node);
+	if (!name_is_leased(node))
+		return;
+	node->told.displacement = ++displacements;
+	if (node->opens && !node->directory && node_has_name(node) && observer->displaced) {
+		node->files->counts.holders++;
+		observer->displaced(observer->context, node_ref(node->parent), node->name);
+	}
+}
+
+void node_expire(struct node *node)
+{
+	revoke_status(node);
+	doubt_node(node);
+}

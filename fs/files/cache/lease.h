@@ -1,0 +1,22 @@
+/* What the kernel is told of a node, for how long, and taking that back. */
+#pragma once
+
+#include "cache.h"
+
+struct attributes node_lease(struct node *node);
+/* With a hold for the caller. */
+struct node_entry node_lease_entry(struct node *node);
+
+/* The inode number that it shows. */
+uint64_t node_number(struct node *node);
+
+void revoke_status(struct node *node);
+/* The sandbox has moved or removed it. Call this while it still has the name. */
+void revoke_name(struct node *node);
+/* Doubts it too. */
+void node_expire(struct node *node);
+
+static inline bool name_is_leased(const struct node *node)
+{
+	return monotonic_now() < node->told.name_until;
+}

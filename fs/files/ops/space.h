@@ -1,0 +1,4 @@
+/* How much room a filesystem has. */
+#pragma once
+
+struct space *space_new(void);

@@ -1,0 +1,99 @@
+/* What has been written to a file and is not yet in the sandbox. All writers of a node share one.
+ *
+ *   EDITING --> REPLACING --> PUBLISHING --> EDITING        any --> FAILED
+ *
+ * While it is editing, writes go in place, through the queue. While it is replacing, new content
+ * gathers in memory or in a stage, and it is publishing until the last of that has left and the
+ * change that installs it is queued. The first failure ends a draft: its writers get that error
+ * from then on, and later ones start a new draft. */
+#pragma once
+
+#include "../queue/queue.h"
+#include "stage.h"
+
+enum draft_state {
+	DRAFT_EDITING,
+	DRAFT_REPLACING,
+	DRAFT_PUBLISHING,
+	DRAFT_FAILED,
+};
+
+struct draft {
+	struct list link;
+	struct node *node; /* Held, and pinned. */
+	unsigned references;
+	enum draft_state state;
+	struct sponsor sponsor;
+	struct writer writer; /* The last. */
+	unsigned authors;     /* Open files that have had a hand in it, other than by appending. */
+
+	/* Of the new content. */
+	enum install install;
+	struct attribute_change attributes;
+	struct stage *stage; /* NULL until there is too much for one change. */
+	bool written;
+	bool just_created; /* The file is empty and ours, so what comes can still come whole. */
+	bool harmless;     /* It replaces only that emptiness. */
+
+	struct payload filling;
+	bool appending;
+	double filling_since;
+	size_t queued_bytes;
+	uint64_t last_change;
+
+	bool awaited; /* By a caller to whom a failure is an ordinary answer. */
+	int error;
+	char *sentence;
+};
+
+struct drafts *drafts_new(void);
+
+/* The node's draft, made if need be, with a reference for the caller. The node must be pinned. */
+struct draft *draft_of(struct node *node);
+/* Both accept NULL. */
+struct draft *draft_ref(struct draft *draft);
+void draft_unref(struct draft *draft);
+DEFINE_CLEANUP(struct draft, draft_unref)
+#define AUTO_DRAFT AUTO(draft_unrefp) struct draft
+
+/* Accepts NULL. */
+static inline bool draft_is(const struct draft *draft, enum draft_state state)
+{
+	return draft && draft->state == state;
+}
+
+/* Tells a caller of the draft's failure, if any. */
+int draft_result(struct call *call, struct draft *draft);
+void draft_fail(struct draft *draft, int error, const char *sentence);
+
+/* Waits until it is not publishing. All that was closed before is then in the queue. */
+int draft_await_turn(struct call *call, struct draft *draft);
+int draft_await_sandbox(struct call *call, struct draft *draft);
+
+/* Empties the file as this mount sees it, and starts on new content. It must be its turn. */
+void draft_replace(struct draft *draft, enum install how);
+
+/* Takes the lock itself, so that bytes are copied without it. */
+int draft_write(struct call *call, struct draft *draft, const char *bytes, size_t size,
+		off_t offset, bool append);
+
+/* Sends off all that was written. New content is published too, if there is any, or with `force`
+ * even if there is none. */
+void draft_close(struct draft *draft, bool force);
+
+/* Waits until a change of the caller's may follow all that was written. That must be made with
+ * draft_record(), and before the lock is let go. */
+int draft_settle(struct call *call, struct draft *draft);
+/* Where the bytes are: the stage, or the file. */
+struct address draft_address(struct draft *draft);
+struct record *draft_record(struct draft *draft, struct change *change);
+/* Makes the record's failure the draft's. Submit it at once. */
+void draft_sponsor(struct draft *draft, struct record *record);
+
+/* Sends off what is being edited, and waits until what is being published is in the queue. */
+int drafts_flush(struct call *call, struct files *files);
+size_t drafts_cancel(struct node *within);
+size_t drafts_count_busy(const struct files *files);
+void drafts_describe(struct files *files, const char *prefix, json_object *array);
+/* Sends what has waited long enough. Returns whether any draft still has work. */
+bool drafts_tick(struct files *files);

@@ -1,0 +1,216 @@
+#include "stage.h"
+
+#include "../queue/queue.h"
+
+#define MOST_UPLOADS 6
+
+struct part {
+	struct list link;
+	struct stage *stage;
+	struct payload payload;
+	bool started;
+};
+
+struct stage {
+	struct files *files;
+	struct node *directory; /* Held. */
+	struct stage_owner owner;
+	uint64_t number;
+	struct file_id id;
+	uint64_t awaited_change;
+
+	struct list parts;
+	unsigned running, waiting;
+	struct tally tally;
+	bool named; /* The sandbox may have heard of it. */
+	atomic_bool let_go;
+};
+
+static void start_parts(struct stage *stage);
+
+struct stage *stage_new(struct node *directory, struct stage_owner owner)
+{
+	static atomic_ullong count;
+	struct stage *stage = NEW(struct stage);
+
+	stage->files = directory->files;
+	stage->directory = node_ref(directory);
+	stage->owner = owner;
+	stage->number = ++count;
+	stage->awaited_change = address_awaits(directory);
+	list_init(&stage->parts);
+	return stage;
+}
+
+static void free_if_done(struct stage *stage)
+{
+	if (!stage->let_go || stage->running)
+		return;
+	node_unref(stage->directory);
+	free(stage);
+}
+
+static void part_free(struct part *part)
+{
+	list_remove(&part->link);
+	payload_free(&part->payload);
+	free(part);
+}
+
+struct address stage_address(struct stage *stage)
+{
+	struct address address = address_of_name(stage->directory, "");
+
+	address.ref.stage = stage->number;
+	address.ref.id = stage->id;
+	stage->named = true;
+	return address;
+}
+
+void stage_hand_over(struct stage *stage)
+{
+	stage->let_go = true;
+	free_if_done(stage);
+}
+
+void stage_discard(struct stage *stage)
+{
+	if (!stage)
+		return;
+
+	LIST_EACH(part, &stage->parts, struct part, link)
+		if (!part->started)
+			part_free(part);
+	if (stage->named) {
+		AUTO_ADDRESS address = stage_address(stage);
+		struct change change = { .kind = CHANGE_DROP_STAGE, .file = address.ref };
+		queue_hurry(
+			stage->files,
+			queue_submit_chore(stage->files, record_new(&change, stage->directory)));
+	}
+	stage_hand_over(stage);
+}
+
+/* Each answer names the file that it wrote to, so a stage that was lost and made again shows. */
+static int check_answer(struct call *call, struct stage *stage, const struct answer *answer)
+{
+	struct wire wire = wire_reader(answer->head.data, answer->head.length);
+	struct file_id id;
+
+	wire_file_id(&wire, &id);
+	int r = channel_check(call, &wire);
+	if (r < 0)
+		return r;
+	if (stage->id.inode && !file_id_equal(&stage->id, &id))
+		return fail(call, -ESTALE, "its staging file was removed in the sandbox");
+	stage->id = id;
+	return 0;
+}
+
+static int upload(struct call *call, struct part *part)
+{
+	struct stage *stage = part->stage;
+	struct question question = { .kind = REQUEST_STAGE, .piped = true, .tally = &stage->tally };
+	AUTO_BUF iovecs = { 0 };
+	AUTO_ANSWER answer = { 0 };
+
+	int r = queue_await(call, stage->files, stage->awaited_change);
+	if (r < 0 || stage->let_go)
+		return r;
+
+	AUTO_ADDRESS address = stage_address(stage);
+	wire_file_ref(WIRE_WRITER(&question.arguments), &address.ref);
+	payload_add_extents(&part->payload, &question.arguments);
+	payload_add_iovecs(&part->payload, &iovecs);
+	question_set_body(&question, &iovecs);
+	r = files_ask(call, stage->files, &question, &answer);
+	buf_free(&question.arguments);
+	return r < 0 ? r : check_answer(call, stage, &answer);
+}
+
+struct upload {
+	struct call call;
+	const struct stage *stage;
+};
+
+static bool is_unwanted(struct call *call)
+{
+	return CONTAINER_OF(call, struct upload, call)->stage->let_go;
+}
+
+static void run_part(void *context)
+{
+	struct part *part = context;
+	struct stage *stage = part->stage;
+	struct files *files = stage->files;
+	struct upload task = { { .abandoned = is_unwanted, .stop = &files->stopping }, stage };
+
+	LOCKED(&files->lock);
+	int r = upload(&task.call, part);
+	part_free(part);
+	if (!stage->let_go)
+		stage->owner.part_ended(stage->owner.context, r, call_cause(&task.call, r));
+	stage->running--;
+	if (!stage->let_go)
+		start_parts(stage);
+	free_if_done(stage);
+	files_wake(files);
+}
+
+static bool overlaps_earlier(const struct part *part)
+{
+	const struct payload *own = &part->payload;
+
+	LIST_EACH(other, &part->stage->parts, struct part, link) {
+		if (other == part)
+			break;
+		if (other->payload.start < own->end && own->start < other->payload.end)
+			return true;
+	}
+	return false;
+}
+
+static void start_parts(struct stage *stage)
+{
+	LIST_EACH(part, &stage->parts, struct part, link) {
+		if (part->started)
+			continue;
+		if (stage->running == MOST_UPLOADS || overlaps_earlier(part))
+			break;
+		part->started = true;
+		stage->waiting--;
+		stage->running++;
+		workers_run(stage->files->workers, run_part, part);
+	}
+}
+
+void stage_send(struct stage *stage, struct payload payload)
+{
+	struct part *part = NEW(struct part);
+
+	*part = (struct part){ .stage = stage, .payload = payload };
+	list_append(&stage->parts, &part->link);
+	stage->waiting++;
+	start_parts(stage);
+}
+
+bool stage_is_idle(const struct stage *stage)
+{
+	return list_empty(&stage->parts);
+}
+
+bool stage_is_saturated(const struct stage *stage)
+{
+	return stage->waiting > 0;
+}
+
+void stage_collect_tally(struct stage *stage, struct tally *tally)
+{
+	tally->bytes += atomic_exchange(&stage->tally.bytes, 0);
+	tally->retries += atomic_exchange(&stage->tally.retries, 0);
+}
+
+void stage_follow(struct stage *stage, uint64_t change)
+{
+	stage->awaited_change = change;
+}

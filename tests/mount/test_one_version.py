@@ -1,0 +1,229 @@
+"""A read gives the bytes of one version of a file, or fails with ESTALE."""
+
+import errno
+import itertools
+import mmap
+import os
+from contextlib import nullcontext, suppress
+
+import pytest
+
+from harness import run, wait_until
+from harness.jobs import numbers
+from harness.rig import assert_same
+from harness.sides import conversing, noticed, python, shell
+from harness.trees import MIB, opened, random_bytes
+
+STALE = os.strerror(errno.ESTALE).encode()
+
+PRINT_MAPPED = """
+import mmap, os, sys
+file = os.open(sys.argv[1], os.O_RDONLY)
+if os.fstat(file).st_size:
+    sys.stdout.buffer.write(mmap.mmap(file, 0, getattr(mmap, sys.argv[2]), mmap.PROT_READ)[:])
+"""
+PRINT_BY_SIZE = """
+import os, sys
+file = os.open(sys.argv[1], os.O_RDONLY)
+sys.stdout.buffer.write(os.read(file, os.fstat(file).st_size))
+"""
+
+# Each prints what it took f to hold.
+READERS = {
+    "cat": "cat f",
+    "cp out": 'cp f "$scratch/copy" && cat "$scratch/copy"',
+    "cp inside": "cp f copy && sync copy && cat copy",
+    "sed -i": "sed -i s/x/x/ f && sync f && cat f",
+    "read by size": python(PRINT_BY_SIZE, "f"),
+}
+# These cannot pass ESTALE on, and fail in their own ways.
+BLUNT_READERS = {
+    "tar": 'tar -cf "$scratch/tar" f && tar -xOf "$scratch/tar"',
+    "mmap": python(PRINT_MAPPED, "f", "MAP_SHARED"),
+}
+WAYS = {
+    "rewritten": "cat new >f",
+    "renamed over": "mv new f",
+    "recreated": "rm f; cat new >f",
+}
+
+
+def describe(content):
+    return f"{len(content)} bytes, {content.count(0)} of them NUL, from {content[:12]}"
+
+
+def read_unless_stale(path):
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        assert error.errno == errno.ESTALE
+
+
+@pytest.mark.parametrize(
+    "lines", [pytest.param(1000, marks=pytest.mark.also_vm), 200_000], ids=["small", "large"]
+)
+@pytest.mark.parametrize("reader", [*READERS, *BLUNT_READERS])
+def test_a_read_just_after_a_change_mixes_nothing(work, guest, tmp_path, reader, lines):
+    old = numbers(1, lines)
+    versions = {"shorter": b"short\n", "longer": numbers(5, 2 * lines), "as long": old[::-1]}
+    cases = [
+        *itertools.product(["ls -l", "cat f"], versions, ["rewritten"]),
+        ("ls -l", "shorter", "renamed over"),
+        ("ls -l", "longer", "recreated"),
+        ("cat f", "longer", "renamed over"),
+    ]
+    for number, (_, version, _) in enumerate(cases):
+        guest.write(f"{number}/f", old)
+        guest.write(f"{number}/new", versions[version])
+
+    script = f"scratch={tmp_path}; {(READERS | BLUNT_READERS)[reader]}"
+    wrong = []
+    for number, (look, version, way) in enumerate(cases):
+        directory, new = work / str(number), versions[version]
+        shell(directory, look)
+        guest.sh(f"cd {number}; {WAYS[way]}")
+        done = shell(directory, script, check=False)
+        if done.returncode == 0 and done.stdout not in (old, new):
+            wrong.append(f"{look}, {way} {version}: {describe(done.stdout)}")
+        excused = STALE in done.stderr or b"replaced while being copied" in done.stderr
+        if done.returncode != 0 and not excused and reader in READERS:
+            wrong.append(f"{look}, {way} {version}: {done.stderr}")
+        if guest.read(f"{number}/f") not in (old, new):
+            wrong.append(f"{look}, {way} {version}: the sandbox's file is damaged")
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.also_writeback
+@pytest.mark.also_dormice
+@pytest.mark.parametrize("new", [b"", b"short\n", numbers(7, 3000)], ids=len)
+@pytest.mark.also_vm
+def test_one_failure_is_the_most_that_a_finished_change_costs(mount, guest, new):
+    old = numbers(1, 1000)
+    guest.write("f", old)
+    work = mount("cache_timeout=3600").at(guest)
+    run("ls", "-l", work)
+    guest.write("f", new)
+    first = read_unless_stale(work / "f")
+    assert first in (old, new, None), describe(first)
+    assert (work / "f").read_bytes() in ((old, new) if first == old else (new,))
+
+
+@pytest.mark.also_dormice
+@pytest.mark.parametrize("watched", [False, True], ids=["alone", "beside stat"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "head -c 100 new >f",
+        pytest.param("head -c 5M new >f", marks=pytest.mark.also_vm),
+        "cat new new >f",
+        "dd if=new of=f bs=1M conv=notrunc",
+        ": >f",
+        "truncate -s 1000 f",
+    ],
+)
+def test_cat_of_a_file_that_changes_meanwhile(mount, guest, change, watched):
+    old = random_bytes(16 * MIB)
+    guest.write("f", old)
+    guest.sh("head -c 16M /dev/urandom >new")
+    path = mount("memory=8M", "cache_timeout=0.1").at(guest) / "f"
+    with conversing("cat", path, bufsize=0) as cat:
+        start = cat.stdout.read(4096)
+        with noticed(path) if watched else nullcontext():
+            guest.sh(change)
+        rest, complaint = cat.communicate()
+    if cat.returncode != 0:
+        assert STALE in complaint
+        old = old[: len(start + rest)]
+    assert_same(start + rest, old)
+    wait_until(lambda: read_unless_stale(path) == guest.read("f"), "the new version")
+
+
+@pytest.mark.parametrize("new_size", [10, 300_000, 3 * MIB])
+@pytest.mark.also_vm
+def test_a_reader_on_cached_pages_meets_no_false_end(mount, guest, new_size):
+    old = random_bytes(MIB)
+    guest.write("f", old)
+    path = mount("cache_timeout=0.1").at(guest) / "f"
+    path.read_bytes()
+    with opened(path, os.O_RDONLY) as file:
+        seen = os.read(file, 200_000)
+        with noticed(path):
+            guest.write("f", random_bytes(new_size, 1))
+        try:
+            while more := os.read(file, 65536):
+                seen += more
+        except OSError as error:
+            assert error.errno == errno.ESTALE
+            old = old[: len(seen)]
+    assert_same(seen, old)
+
+
+@pytest.mark.also_dormice
+@pytest.mark.also_vm
+def test_growth_is_no_new_version(mount, guest):
+    guest.write("f", numbers(1, 1000))
+    path = mount("cache_timeout=0.1").at(guest) / "f"
+    with open(path, "rb", buffering=0) as file:
+        seen = file.read(1000)
+        for first in (1001, 2001, 3001):
+            with noticed(path):
+                guest.sh(f"seq {first} {first + 999} | dd bs=1M iflag=fullblock >>f")
+            seen += file.read(3000)
+        assert seen + file.read() == numbers(1, 4000)
+
+
+@pytest.mark.also_writeback
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.also_vm
+def test_a_mapped_file_that_changes_can_be_mapped_again(mount, guest, way):
+    guest.write("f", numbers(1, 2000))
+    work = mount("cache_timeout=0.1").at(guest)
+    with open(work / "f", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as first:
+        assert first[:] == numbers(1, 2000)
+        for new in (numbers(3, 5000), b"short\n"):
+            guest.write("new", new)
+            guest.sh(WAYS[way])
+            wait_until(lambda: (work / "f").stat().st_size == len(new), "the new size")
+            for sharing in ("MAP_SHARED", "MAP_PRIVATE"):
+                assert_same(shell(work, python(PRINT_MAPPED, "f", sharing)).stdout, new)
+
+
+@pytest.mark.also_vm
+def test_a_program_that_is_rewritten_runs_as_the_new_one(mount, guest):
+    guest.sh("cp /usr/bin/true program")
+    path = mount("cache_timeout=0.1").at(guest) / "program"
+    with opened(path, os.O_RDONLY) as held:
+        os.read(held, 100)
+        run(path)
+        guest.sh("cat /usr/bin/echo >program")
+        size = int(guest.stat("program", "%s"))
+        wait_until(lambda: path.stat().st_size == size, "the new size")
+        assert run(path, "new").stdout == "new\n"
+
+
+@pytest.mark.spare_machine
+@pytest.mark.also_writeback
+@pytest.mark.parametrize("content", [b"", b"written"], ids=["only sized", "written"])
+@pytest.mark.parametrize("change", ["mv d e", "mv d e; mkdir d; touch -d @5 d", "rm -r d"])
+def test_reading_a_new_file_whose_directory_has_gone_ends(mount, guest, change, content):
+    guest.sh("mkdir d")
+    mnt = mount("cache_timeout=0.1")
+    work = mnt.at(guest)
+    file = os.open(work / "d/f", os.O_RDWR | os.O_CREAT)
+    try:
+        os.write(file, content)
+        os.ftruncate(file, MIB)
+        with noticed(work / "d"):
+            guest.sh(change)
+        try:
+            assert os.pread(file, 100, 0) == content.ljust(100, b"\0")
+            assert os.pread(file, 100, MIB // 2) == bytes(100)
+        except OSError as error:
+            assert change.startswith("rm") and error.errno == errno.ESTALE
+        assert mnt.status()["link"]["state"] == "up"
+    finally:
+        with suppress(OSError):
+            os.close(file)
+    run("sync", mnt.path, check=False)
+    if change.startswith("mv"):
+        assert_same(guest.read("e/f"), content.ljust(MIB, b"\0"))

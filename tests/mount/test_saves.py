@@ -1,0 +1,57 @@
+"""To the sandbox, a file that is saved through the mount is still the same file."""
+
+import pytest
+
+from harness import require_program, wait_until
+from harness.sides import background, inotifywait, shell
+from harness.trees import MIB, random_bytes
+
+pytestmark = pytest.mark.also_writeback
+
+SAVES = {
+    "shell": "echo {text} >a.js",
+    "cp": "echo {text} >{scratch}; cp {scratch} a.js",
+    "after reading": "cat a.js; echo {text} >a.js",
+    "with fsync": "echo {text} | dd of=a.js conv=fsync",
+}
+
+
+@pytest.mark.also_dormice
+@pytest.mark.parametrize("save", SAVES)
+def test_a_watcher_of_the_file_in_the_sandbox_hears_every_save(work, guest, tmp_path, save):
+    require_program("inotifywait")
+    guest.write("a.js", "first\n")
+    with inotifywait(guest, "-e", "modify", "a.js") as heard:
+        for text in ("a longer one", "short", "again"):
+            count = len(heard())
+            shell(work, SAVES[save].format(text=text, scratch=tmp_path / "new"))
+            wait_until(lambda: len(heard()) > count, f"the save of {text!r}", timeout=5)
+            wait_until(lambda: guest.read("a.js") == f"{text}\n".encode(), "the content")
+
+
+def test_a_reader_in_the_sandbox_never_sees_part_of_a_save(work, guest, settle):
+    versions = [b"a" * 300_000, b"b" * 200_000]
+    guest.write("f", versions[0])
+    with background(guest, "until stopping; do cksum <f; done") as reader:
+        reader.wait_for("\n")
+        for number in range(1, 21):
+            (work / "f").write_bytes(versions[number % 2])
+            settle()
+        seen = set(reader.stop().splitlines())
+    assert len(seen) <= 2 and {line.split()[1] for line in seen} <= {"300000", "200000"}
+
+
+@pytest.mark.parametrize("size", [10, 12 * MIB], ids=["small", "large"])
+@pytest.mark.parametrize("held", [False, True], ids=["alone", "open in the sandbox"])
+def test_a_save_keeps_attributes_and_acls(work, guest, settle, held, size):
+    require_program("setfattr")
+    require_program("setfacl")
+    guest.sh("echo old >f; setfattr -n user.tag -v kept f; setfacl -m u:user:r,g:user:rw f")
+    describe = "getfattr -d f; getfacl f"
+    before = guest.sh(describe)
+    with background(guest, "exec <f; " * held + "echo ready; until_stopped") as agent:
+        agent.wait_for("ready")
+        (work / "f").write_bytes(random_bytes(size))
+        settle()
+    assert guest.stat("f", "%s") == str(size)
+    assert guest.sh(describe) == before
