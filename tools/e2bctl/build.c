@@ -1,4 +1,3 @@
-#include <getopt.h>
 #include <malloc.h>
 #include <stdio.h>
 
@@ -7,6 +6,7 @@
 #include <e2bfs/base/thread.h>
 #include <e2bfs/jobs/template.h>
 
+#include "dialogue.h"
 #include "e2bctl.h"
 #include "progress.h"
 
@@ -136,9 +136,10 @@ static int parse_options(struct call *call, int argc, char **argv, struct templa
 	int r = 0;
 
 	for (int index = 0, option;
-	     r == 0 && (option = getopt_long(argc, argv, "f:", options, &index)) != -1; index = 0) {
+	     r == 0 && (option = next_option_at(argc, argv, "f:", options, &index)) != -1;
+	     index = 0) {
 		if (option == '?')
-			r = usage_error();
+			r = EXIT_USAGE;
 		else if (option == 'a')
 			r = set_argument(call, out, optarg);
 		else if (option == 'r')

@@ -1,7 +1,6 @@
 /* e2bctl code: a cell for the sandbox's code interpreter. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -10,6 +9,7 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/jobs/job.h>
 
+#include "dialogue.h"
 #include "job.h"
 
 #define READ_SIZE 65536
@@ -137,7 +137,7 @@ int command_code(struct call *call, const char *mountpoint, int argc, char **arg
 	};
 	struct cell cell = { .context = "" };
 
-	for (int option; (option = getopt_long(argc, argv, "c:d:l:", options, NULL)) != -1;) {
+	for (int option; (option = next_option(argc, argv, "c:d:l:", options)) != -1;) {
 		if (option == 'c')
 			cell.context = optarg;
 		else if (option == 'd')
@@ -145,7 +145,7 @@ int command_code(struct call *call, const char *mountpoint, int argc, char **arg
 		else if (option == 'l')
 			cell.language = optarg;
 		else
-			return usage_error();
+			return EXIT_USAGE;
 	}
 	if (argc - optind > 1)
 		return usage_error();

@@ -1,13 +1,13 @@
 /* e2bctl jobs, logs and signal. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
+#include "dialogue.h"
 #include "grid.h"
 #include "job.h"
 
@@ -87,7 +87,9 @@ int command_jobs(struct call *call, const char *mountpoint, int argc, char **arg
 	AUTO_GRID grid = { 0 };
 	AUTO_BUF text = { 0 };
 
-	if (argc > 1)
+	if (next_option(argc, argv, "", (const struct option[]){ { 0 } }) != -1)
+		return EXIT_USAGE;
+	if (optind < argc)
 		return usage_error();
 
 	grid_add_headings(&grid, "NAME STATUS CODE DETAIL");
@@ -96,8 +98,7 @@ int command_jobs(struct call *call, const char *mountpoint, int argc, char **arg
 	if (r < 0)
 		return r;
 	grid_render(&grid, &text);
-	fputs(buf_text(&text), stdout);
-	return 0;
+	return print_output(call, buf_text(&text));
 }
 
 struct log_copy {
@@ -122,9 +123,9 @@ int command_logs(struct call *call, const char *mountpoint, int argc, char **arg
 	AUTO_BUF error = { 0 };
 	bool follow = false;
 
-	for (int option; (option = getopt_long(argc, argv, "f", options, NULL)) != -1;) {
+	for (int option; (option = next_option(argc, argv, "f", options)) != -1;) {
 		if (option != 'f')
-			return usage_error();
+			return EXIT_USAGE;
 		follow = true;
 	}
 	if (argc - optind != 1)

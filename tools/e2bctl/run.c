@@ -1,6 +1,5 @@
 /* e2bctl run: a command in the sandbox, as if it ran here. */
 #include <fcntl.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
+#include "dialogue.h"
 #include "setup.h"
 #include "terminal.h"
 
@@ -108,7 +108,7 @@ struct request {
 	bool exact;
 };
 
-/* Returns 1 for a command line that makes no sense. */
+/* Returns EXIT_USAGE once it has said why the command line makes no sense. */
 static int parse_options(struct call *call, int argc, char **argv, struct request *request)
 {
 	static const struct option options[] = {
@@ -118,8 +118,7 @@ static int parse_options(struct call *call, int argc, char **argv, struct reques
 	};
 	int r = 0;
 
-	for (int option;
-	     r == 0 && (option = getopt_long(argc, argv, "+d:e:tx", options, NULL)) != -1;) {
+	for (int option; r == 0 && (option = next_option(argc, argv, "+d:e:tx", options)) != -1;) {
 		if (option == 'C')
 			request->setup.directory = optarg;
 		else if (option == 'd')
@@ -131,9 +130,11 @@ static int parse_options(struct call *call, int argc, char **argv, struct reques
 		else if (option == 'x')
 			request->exact = true;
 		else
-			r = 1;
+			r = EXIT_USAGE;
 	}
-	return r == 0 && optind == argc ? 1 : r;
+	if (r == 0 && optind == argc)
+		return usage_error();
+	return r;
 }
 
 /* By exec, the first exact word is a program, and never a keyword, an assignment or a function. */
@@ -177,9 +178,7 @@ int command_run(struct call *call, const char *mountpoint, int argc, char **argv
 	AUTO_BUF script = { 0 };
 
 	int r = parse_options(call, argc, argv, &request);
-	if (r > 0) {
-		r = usage_error();
-	} else if (r == 0) {
+	if (r == 0) {
 		write_script(&script, argv + optind, request.exact);
 		r = run_script(call, mountpoint, &request, &script);
 	}

@@ -1,8 +1,7 @@
 /* e2bctl shell: a login shell on a terminal, which with a name can be left and joined again. */
-#include <getopt.h>
-
 #include <e2bfs/base/text.h>
 
+#include "dialogue.h"
 #include "setup.h"
 #include "terminal.h"
 
@@ -51,13 +50,13 @@ int command_shell(struct call *call, const char *mountpoint, int argc, char **ar
 	AUTO_LOCAL_JOB job = { 0 };
 	int r = 0;
 
-	for (int option; r == 0 && (option = getopt_long(argc, argv, "e:", options, NULL)) != -1;) {
+	for (int option; r == 0 && (option = next_option(argc, argv, "e:", options)) != -1;) {
 		if (option == 'C')
 			setup.directory = optarg;
 		else if (option == 'e')
 			r = setup_add_variable(call, &setup, optarg);
 		else
-			return usage_error();
+			return EXIT_USAGE;
 	}
 	if (r == 0 && argc - optind > 1)
 		return usage_error();
