@@ -50,7 +50,8 @@ standard input, both outputs, Ctrl-C and the exit code.
 
 Opens a login shell on a terminal in the sandbox, in the matching directory. It
 outlasts a cut of the link with no key or output lost. After Enter, *~.* leaves,
-even if the link is dead, and *~~* types a tilde.
+even if the link is dead, and *~~* types a tilde. While the sandbox is paused or the
+link is down, keys wait, and a line says so.
 
 Leaving ends a shell that has no _NAME_. One with a name goes on, and the same
 command joins it again, from any mount, and shows its recent output.

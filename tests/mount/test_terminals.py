@@ -12,7 +12,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 from harness import E2BCTL, require, wait_until
+from harness.account import order, state
 from harness.jobs import KILL_GUEST, command, numbers, processes_in
+from harness.tampering import Tamperer
 from harness.terminals import Terminal
 
 PROMPT = "ready> "
@@ -146,6 +148,56 @@ def test_typed_characters_arrive_once_and_in_order(request, link, mount, sit, tr
     assert trouble == "kills" or wire.counters().cuts > 3
 
 
+ECHO_THEN_SIZE = "stty raw -echo; echo go; dd bs=1 count=12 2>/dev/null; stty size"
+
+
+def without_notices(terminal):
+    return re.sub(rb"\r\ne2bctl: .*\n", b"", terminal.shown)
+
+
+@pytest.mark.parametrize("resizes", [False, True], ids=["keys", "resize"])
+def test_a_pause_is_explained_and_loses_no_key(hosted, private_server, sit, resizes):
+    box, mnt = hosted(server=private_server(), exclusive=True)
+    terminal = sit(mnt, "run", "-t", ECHO_THEN_SIZE)
+    terminal.expect("go\n")
+    terminal.type("before", then="before")
+    order(mnt, "pause")
+    if resizes:
+        terminal.resize(90, 30)
+        terminal.expect("the sandbox is paused")
+    terminal.type("during", then=None if resizes else "the sandbox is paused")
+    order(mnt, "resume")
+    assert terminal.finish() == 0 and terminal.shown.count(b"e2bctl: ") == 1
+    assert without_notices(terminal) == b"go\nbeforeduring" + (b"24 80\n", b"30 90\n")[resizes]
+
+
+def test_an_outage_is_explained_and_loses_no_key(link, mount, guest, sit):
+    wire = link()
+    mnt = mount("outage=1", url=wire.url)
+    terminal = sit(mnt, "run", "-t", ECHO_THEN_SIZE)
+    terminal.expect("go\n")
+    wire.down()
+    terminal.type("before")
+    wait_until(lambda: mnt.status()["link"]["state"] == "down", "the outage")
+    terminal.type("during", then="the link is down")
+    wire.heal()
+    assert terminal.finish() == 0
+    assert without_notices(terminal) == b"go\nbeforeduring24 80\n"
+
+
+def test_a_key_wakes_the_sandbox(hosted, private_server, sit):
+    box, mnt = hosted("wake", "cache_timeout=0", server=private_server(), exclusive=True)
+    terminal = sit(mnt, "run", "-t", ECHO_THEN_SIZE)
+    terminal.expect("go\n")
+    terminal.type("before", then="before")
+    time.sleep(4.5)  # A call just before a pause counts as cut by it.
+    box.pause()
+    wait_until(lambda: state(mnt) == "paused", "e2bfs to notice")
+    terminal.type("during")
+    assert (terminal.finish(), box.resumes) == (0, 1)
+    assert terminal.shown == b"go\nbeforeduring24 80\n"
+
+
 def test_a_long_paste_waits_for_a_slow_reader(mnt, guest, work, sit):
     text = numbers(1, 100000)
     script = f"stty raw -echo; echo go; sleep 0.5; head -c {len(text)} >pasted"
@@ -223,6 +275,18 @@ def test_keys_reach_no_disk(mnt, guest):
         assert guest.sh(f"grep -rls -D skip {secret} /var/tmp/e2bfs-* || true") == ""
         keys.write(b"\n")
     assert job.wait() == 0
+
+
+def test_keys_take_no_route_that_envd_logs(server, mount, guest, sit):
+    with Tamperer(server) as proxy:
+        mnt = mount(url=proxy.url)
+        terminal = sit(mnt, "run", "-t", ECHO_THEN_SIZE)
+        terminal.expect("go\n")
+        proxy.seen.clear()
+        terminal.type("s3cr3ts3cr3t", then="24 80")
+        assert {path.partition("?")[0] for path in proxy.seen} == {"/files"}
+        assert "s3cr3t" not in str(proxy.seen) and terminal.finish() == 0
+        mnt.unmount()
 
 
 def test_a_terminal_cannot_fill_the_disk(mount, small_disk):

@@ -48,7 +48,8 @@ run)
 	_arguments $setup \
 		'(-t --terminal)'{-t,--terminal}'[give it a terminal]' \
 		'(-x --exact)'{-x,--exact}'[keep the arguments as they are]' \
-		'--detach=[leave it running as a job]:name:' '(-)*::command:_normal'
+		'(-d --detach)'{-d+,--detach=}'[leave it running as a job]:name:' \
+		'(-)*::command:_normal'
 	;;
 shell)
 	_arguments $setup $job

@@ -15,7 +15,6 @@
 #include <e2bfs/wire/commands.h>
 
 #define COPY_SIZE (1UL << 20)
-#define OUTAGE_POLL_SECONDS 0.5
 /* The third signal is passed on as KILL. The fourth ends e2bctl, in case the link is down. */
 #define SIGNALS_BEFORE_KILL 2
 /* From the thread that waits for the job to the one that waits for signals. */
@@ -174,12 +173,14 @@ int local_job_copy_log(const struct local_job *job, int from, int to)
 }
 
 /* Giving up would end the input early, as if it were whole. */
-bool local_job_feed(int fd, const char *bytes, size_t length)
+bool local_job_feed(int fd, const char *bytes, size_t length, void (*on_setback)(int error))
 {
 	while (length) {
 		ssize_t written = write(fd, bytes, length);
 		if (written < 0 && errno == EPIPE)
 			return false;
+		if (written < 0 && on_setback)
+			on_setback(-errno);
 		if (written < 0)
 			call_sleep(&(struct call){ 0 }, OUTAGE_POLL_SECONDS);
 		bytes += MAX(written, 0);

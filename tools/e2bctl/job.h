@@ -7,6 +7,8 @@
 
 /* As for env and timeout: the job could not be run, or its end is unknown. */
 #define EXIT_JOB_FAILED 125
+/* Between tries to reach a job whose sandbox is away. */
+#define OUTAGE_POLL_SECONDS 0.5
 
 struct local_job {
 	char *path, *sandbox; /* Their directories. */
@@ -39,8 +41,9 @@ bool local_job_has_status(const struct local_job *job, const char *word);
 off_t local_job_output_size(const struct local_job *job);
 void local_job_remove(const struct local_job *job);
 
-/* Writes to an open `stdin`, through any outage. False once the command has ended. */
-bool local_job_feed(int fd, const char *bytes, size_t length);
+/* Writes to an open `stdin`, through any outage. False once the command has ended. `on_setback`,
+ * if given, gets the negative errno of each try that fails. */
+bool local_job_feed(int fd, const char *bytes, size_t length, void (*on_setback)(int error));
 /* copy_stream() from a log, which passes over what a terminal no longer keeps. */
 int local_job_copy_log(const struct local_job *job, int from, int to);
 

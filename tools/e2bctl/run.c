@@ -44,7 +44,7 @@ static void *pass_input(void *descriptor)
 
 	do
 		length = read(STDIN_FILENO, buffer, sizeof(buffer));
-	while (length > 0 && local_job_feed(fd, buffer, length));
+	while (length > 0 && local_job_feed(fd, buffer, length, NULL));
 	if (length < 0)
 		log_warning("cannot read the input: %m");
 	return NULL;

@@ -47,6 +47,7 @@ static struct session {
 	bool at_line_start, escaped;
 	int signal; /* By which it was told to end. */
 	atomic_int output_result;
+	int explained; /* The setback that the user knows of. Only the sender uses it. */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -72,6 +73,31 @@ int terminal_write_size(struct call *call, const struct local_job *job, unsigned
 	return local_job_write(call, job, "terminal", text, strlen(text));
 }
 
+static const char *cause_of_wait(int error)
+{
+	if (error == -EHOSTDOWN)
+		return "the sandbox is paused, so keys wait for `e2bctl resume`";
+	if (error == -EHOSTUNREACH)
+		return "the link is down, so keys wait until it is back";
+	return NULL;
+}
+
+static void explain_setback(int error)
+{
+	if (error != session.explained && cause_of_wait(error))
+		dprintf(STDERR_FILENO, "\r\ne2bctl: %s; after Enter, ~. leaves\r\n",
+			cause_of_wait(error));
+	session.explained = error;
+}
+
+static void send_size(struct call *call)
+{
+	for (int r; cause_of_wait(r = terminal_write_size(call, &session.job, 0));) {
+		explain_setback(r);
+		call_sleep(call, OUTAGE_POLL_SECONDS);
+	}
+}
+
 static void send_keys(void *unused)
 {
 	struct call call = { 0 };
@@ -92,8 +118,9 @@ static void send_keys(void *unused)
 
 		UNLOCKED(&session.lock);
 		if (resized)
-			terminal_write_size(&call, &session.job, 0);
-		local_job_feed(session.input, keys.data, keys.length);
+			send_size(&call);
+		local_job_feed(session.input, keys.data, keys.length, explain_setback);
+		session.explained = 0;
 	}
 }
 

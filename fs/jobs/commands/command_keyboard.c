@@ -166,6 +166,8 @@ int keyboard_write(struct call *call, struct keyboard *keyboard, const char *byt
 
 	LOCKED(&keyboard->lock);
 	int r = check(call, keyboard);
+	if (r == 0) /* So that the typist learns why nothing happens. */
+		r = link_check(call, commands_of(job)->sandbox->envd->link);
 	while (r == 0 && keyboard->waiting.length >= MOST_WAITING)
 		r = wait_for_senders(call, keyboard);
 	if (r < 0)

@@ -58,6 +58,7 @@ static int write_stdin(struct call *call, struct handle *handle, const char *byt
 {
 	struct stdin_handle *input = stdin_of(handle);
 
+	sandbox_touch(commands_of(input->job)->sandbox);
 	int r = find_terminal(call, input);
 	if (r < 0)
 		return r;
