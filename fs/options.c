@@ -36,6 +36,8 @@ const char options_help[] =
 	"  exclusive                   decide every O_EXCL create in the sandbox at once\n"
 	"  cache_timeout=SECONDS       how soon the sandbox's own changes show (1)\n"
 	"  memory=SIZE                 all data buffers together (64M)\n"
+	"  compress=auto|never         compress what gets there sooner that way (auto)\n"
+	"  delta=auto|never            send only what changed in a replaced file (auto)\n"
 	"  log_cache=SIZE              local disk for the output of jobs (1G)\n"
 	"  outage=SECONDS|forever      how long calls wait with no progress (300)\n"
 	"  keepalive=busy|always|never when to extend the sandbox's life (busy)\n"
@@ -115,6 +117,22 @@ static bool set_log_cache(struct options *options, const char *value)
 	       options->mount.log_cache >= LEAST_LOG_CACHE;
 }
 
+static bool parse_auto_or_never(const char *text, bool *out)
+{
+	*out = strcasecmp(text, "auto") == 0;
+	return *out || strcasecmp(text, "never") == 0;
+}
+
+static bool set_compress(struct options *options, const char *value)
+{
+	return parse_auto_or_never(value, &options->mount.compresses);
+}
+
+static bool set_delta(struct options *options, const char *value)
+{
+	return parse_auto_or_never(value, &options->mount.deltas);
+}
+
 static bool set_outage(struct options *options, const char *value)
 {
 	options->mount.outage = INFINITY;
@@ -168,6 +186,8 @@ static const struct setting {
 	{ "cache_timeout", set_cache_timeout, "seconds, from 0 to a year" },
 	{ "memory", set_memory, "a size of 8M or more, such as 64M or 1G" },
 	{ "log_cache", set_log_cache, "a size of 1M or more, such as 500M or 10G" },
+	{ "compress", set_compress, "auto or never" },
+	{ "delta", set_delta, "auto or never" },
 	{ "outage", set_outage, "seconds, from 0 to a year, or forever" },
 	{ "keepalive", set_keepalive, "busy, always or never" },
 	{ "timeout", set_timeout, "seconds, from 1 to a year" },
@@ -319,6 +339,8 @@ int options_parse(struct call *call, int argc, char **argv, struct options *opti
 		.mount.cache_timeout = 1,
 		.mount.memory = 64 * MIB,
 		.mount.log_cache = 1024 * MIB,
+		.mount.compresses = true,
+		.mount.deltas = true,
 		.mount.outage = 300,
 		.mount.keepalive = KEEPALIVE_BUSY,
 		.mount.timeout = 300,

@@ -83,6 +83,18 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 *memory=*_SIZE_
 	All data buffers of the mount together; 8M at least. Default: 64M.
 
+*compress=auto*|*never*
+	Whether file content, listings, the output of commands and what ports carry
+	may be compressed on their way. With *auto*, each part is if that gets it
+	there sooner on the present link. The length of an encrypted part then says
+	something of its content. Default: *auto*.
+
+*delta=auto*|*never*
+	Whether new content of over 1 MiB may take its unchanged pieces from the
+	file that it replaces, so that they are not sent. That also works through a
+	temporary name in the same directory, as *rsync*(1) and editors use.
+	Default: *auto*.
+
 *log_cache=*_SIZE_
 	Local disk for the output and results of jobs; 1M at least. Past it, a
 	command's old output is fetched again when it is read, and a cell fails.

@@ -25,6 +25,7 @@ static int attempt(struct retry *retry, struct channel *channel, const struct qu
 {
 	struct route *route = CONTAINER_OF(channel, struct route, channel);
 	struct line line = { .question = question, .answer = answer };
+	double began = monotonic_now();
 	AUTO_BUF awaited = { 0 };
 
 	answer_free(answer);
@@ -42,6 +43,12 @@ static int attempt(struct retry *retry, struct channel *channel, const struct qu
 	if (r == 0 && line.outbox_length)
 		r = download_body(retry, route, &line);
 	line_close(route->board, &line);
+	if (r == 0 && !line.outbox_length)
+		pace_allow(&channel->download_pace,
+			   pace_weight(answer->body.length, line.unpacked_length),
+			   monotonic_now() - began);
+	if (r == 0 && line.unpacked_length)
+		r = unpack_body(retry->call, &line);
 
 	if (r == -EAGAIN && question->tally)
 		question->tally->retries++;
@@ -82,7 +89,8 @@ static void route_free(struct route *route)
 	free(route);
 }
 
-int channel_open(struct call *call, struct envd *envd, const char *mount_id, struct channel **out)
+int channel_open(struct call *call, struct envd *envd, const char *mount_id, bool compresses,
+		 struct channel **out)
 {
 	struct route *route = NEW(struct route);
 	struct retry retry = retry_begin(call, envd->link);
@@ -92,6 +100,9 @@ int channel_open(struct call *call, struct envd *envd, const char *mount_id, str
 	route->channel.mount_id = xstrdup(mount_id);
 	pace_init(&route->channel.upload_pace);
 	pace_init(&route->channel.download_pace);
+	gauge_init(&route->channel.upload_gauge);
+	gauge_init(&route->channel.download_gauge);
+	route->channel.compresses = compresses;
 	route->envd = envd;
 	route->board = switchboard_new(&route->channel, envd);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include <e2bfs/base/thread.h>
+#include <e2bfs/net/gzip.h>
 
 struct counted {
 	struct envd_range range;
@@ -17,6 +18,17 @@ static void count(struct envd_range *range)
 	if (counted->tally)
 		counted->tally->bytes += range->filled - counted->reported;
 	counted->reported = range->filled;
+}
+
+static int try_download(struct retry *retry, struct route *route, struct envd_range *range)
+{
+	struct gauge *gauge = &route->channel.download_gauge;
+	struct timing timing = gauge_begin(gauge);
+	size_t before = range->filled;
+
+	int r = envd_download(retry, route->envd, range);
+	gauge_end(gauge, timing, r == 0 ? range->filled - before : 0, 0);
+	return r;
 }
 
 int download_body(struct retry *retry, struct route *route, struct line *line)
@@ -36,7 +48,7 @@ int download_body(struct retry *retry, struct route *route, struct line *line)
 	int r;
 
 	do {
-		r = envd_download(retry, route->envd, &counted.range);
+		r = try_download(retry, route, &counted.range);
 		if (r == -EAGAIN && counted.tally)
 			counted.tally->retries++;
 		if (r == -EAGAIN && counted.range.filled)
@@ -47,7 +59,24 @@ int download_body(struct retry *retry, struct route *route, struct line *line)
 		return fail(retry->call, -EAGAIN, "a reply was gone before it could be fetched");
 	if (r < 0)
 		return r;
-	pace_succeeded(pace, line->outbox_length, monotonic_now() - began);
+	pace_succeeded(pace, pace_weight(line->outbox_length, line->unpacked_length),
+		       monotonic_now() - began);
 	buf_truncate(body, line->outbox_length);
+	return 0;
+}
+
+int unpack_body(struct call *call, const struct line *line)
+{
+	struct answer *answer = line->answer;
+	struct tally *tally = line->question->tally;
+	AUTO_BUF packed = answer->body;
+
+	answer->body = (struct buf){ 0 };
+	answer->packed = true;
+	if (!inflate_exactly(packed.data, packed.length, line->unpacked_length, &answer->body))
+		return fail(call, -EPROTO,
+			    "a reply of e2bfs-guest does not unpack to its stated size");
+	if (tally && answer->body.length > packed.length)
+		tally->bytes += answer->body.length - packed.length;
 	return 0;
 }

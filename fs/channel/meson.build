@@ -1,6 +1,7 @@
 layer_sources += files(
   'channel.c',
   'download.c',
+  'gauge.c',
   'pace.c',
   'start.c',
   'switchboard.c',

@@ -17,14 +17,24 @@ void pace_init(struct pace *pace)
 	pace->size = FIRST_REQUEST;
 }
 
+static size_t fitting(size_t bytes, double seconds)
+{
+	return (size_t)((double)bytes * MIN(TARGET_SECONDS / MAX(seconds, 1e-6), FASTEST_GROWTH));
+}
+
+void pace_allow(struct pace *pace, size_t bytes, double seconds)
+{
+	if (fitting(bytes, seconds) > pace->size)
+		set(pace, fitting(bytes, seconds));
+}
+
 void pace_succeeded(struct pace *pace, size_t bytes, double seconds)
 {
-	size_t fitting =
-		(size_t)((double)bytes * MIN(TARGET_SECONDS / MAX(seconds, 1e-6), FASTEST_GROWTH));
-
 	/* A small request that was quick says nothing against large ones. */
-	if (fitting > pace->size || seconds > 2 * TARGET_SECONDS)
-		set(pace, fitting);
+	if (seconds > 2 * TARGET_SECONDS)
+		set(pace, fitting(bytes, seconds));
+	else
+		pace_allow(pace, bytes, seconds);
 }
 
 void pace_failed(struct pace *pace, size_t bytes)

@@ -19,3 +19,5 @@ int upload_request(struct retry *retry, struct route *route, struct line *line,
 
 /* Fetches the answer's body from the outbox, resuming as often as it takes. */
 int download_body(struct retry *retry, struct route *route, struct line *line);
+/* For a body that is whole, and packed. */
+int unpack_body(struct call *call, const struct line *line);

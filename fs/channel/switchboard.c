@@ -5,6 +5,7 @@
 
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
+#include <e2bfs/net/gzip.h>
 
 #include "start.h"
 
@@ -146,6 +147,17 @@ static void on_news(struct switchboard *board, struct line *line, struct wire_by
 	pthread_cond_signal(&line->changed);
 }
 
+static int on_packed_news(struct switchboard *board, struct line *line, struct wire *wire)
+{
+	size_t length = wire_number(wire, 0, LONGEST_FRAME);
+	AUTO_BUF news = { 0 };
+
+	if (wire->broken || !inflate_exactly(wire->at, wire->end - wire->at, length, &news))
+		return nonsense(board);
+	on_news(board, line, (struct wire_bytes){ news.data, news.length });
+	return 0;
+}
+
 static void refuse_length(struct line *line)
 {
 	end_line(line, -EMSGSIZE, "e2bfs-guest sends more than it was asked for");
@@ -170,7 +182,7 @@ static int on_reply(struct switchboard *board, struct line *line, struct wire *w
 	wire_reply(wire, &reply);
 	if (!wire_is_done(wire) || (reply.outbox_length && line->answer->body.length))
 		return nonsense(board);
-	if (reply.outbox_length > line->question->limit) {
+	if (MAX(reply.outbox_length, reply.unpacked_length) > line->question->limit) {
 		refuse_length(line);
 		return 0;
 	}
@@ -179,6 +191,7 @@ static int on_reply(struct switchboard *board, struct line *line, struct wire *w
 	line->answer->incarnation = board->incarnation;
 	line->answer->refused = reply.error != 0;
 	line->outbox_length = reply.outbox_length;
+	line->unpacked_length = reply.unpacked_length;
 	board->lost_in_a_row = 0;
 	end_line(line, -reply.error, reply.why);
 	return 0;
@@ -201,6 +214,8 @@ static int on_frame(struct switchboard *board, const struct frame *frame)
 		return 0;
 	if (frame->type == FRAME_REPLY)
 		return on_reply(board, line, &wire);
+	if (frame->type == FRAME_PACKED_NEWS && line->question->news)
+		return on_packed_news(board, line, &wire);
 	if (frame->type == FRAME_BODY)
 		on_body(board, line, frame->content);
 	else if (frame->type == FRAME_NEWS && line->question->news)

@@ -17,9 +17,10 @@ struct line {
 	const struct question *question;
 	struct answer *answer;
 	uint64_t id, stream;
-	uint64_t outbox_length; /* If not 0, the answer's body is yet to be downloaded. */
-	_Atomic double ended;   /* When the result came. */
-	atomic_bool piping;     /* If the guest dies now, its FIFO may hold the upload for good. */
+	uint64_t outbox_length;   /* If not 0, the answer's body is yet to be downloaded. */
+	uint64_t unpacked_length; /* If not 0, it is yet to be unpacked. */
+	_Atomic double ended;     /* When the result came. */
+	atomic_bool piping; /* If the guest dies now, its FIFO may hold the upload for good. */
 
 	/* Private. */
 	struct list link;

@@ -6,8 +6,12 @@
 #include <sys/param.h>
 
 #include <e2bfs/base/thread.h>
+#include <e2bfs/net/gzip.h>
 
 #define SMALLEST_PIPED (64UL << 10)
+#define SMALLEST_TIMED (32UL << 10)
+/* The stream's base64 makes a body a third longer. */
+#define LONGEST_UNHURRIED_INLINE (8UL << 10)
 /* Seconds for which an upload goes on after the reply, so that its connection can be kept. */
 #define GRACE 0.25
 
@@ -22,6 +26,8 @@ struct piece {
 	struct envelope envelope; /* Closed. */
 	struct parts *parts;
 	size_t offset, length;
+	bool packed;
+	size_t sent;
 };
 
 /* Stands in for the question's call while a piece is uploaded. */
@@ -76,6 +82,29 @@ static bool is_needless(struct call *call)
 	return call_check(uploading->asker) < 0 || (ended && monotonic_now() - ended > GRACE);
 }
 
+static bool is_worth_packing(struct route *route, const struct piece *piece)
+{
+	unsigned least_gain = channel_least_gain(&route->channel, &route->channel.upload_gauge);
+	size_t stride = piece->length / PACKING_SAMPLES, each = MIN(stride, PACKING_SAMPLE);
+
+	if (!least_gain || piece->length < SHORTEST_PACKED)
+		return false;
+
+	AUTO_FREE char *samples = xmalloc(each * PACKING_SAMPLES);
+	for (size_t i = 0; i < PACKING_SAMPLES; i++)
+		copy_parts(piece->parts, piece->offset + i * stride, samples + i * each, each);
+	return deflate_gain(samples, each * PACKING_SAMPLES) >= least_gain;
+}
+
+static int send_source(struct retry *retry, struct route *route, struct piece *piece,
+		       const char *path, const struct http_request *source)
+{
+	if (piece->packed)
+		return envd_upload_packed(retry, route->envd, path, source, &piece->sent);
+	piece->sent = piece->length;
+	return envd_upload(retry, route->envd, path, source);
+}
+
 static int post(struct retry *retry, struct route *route, const struct line *line,
 		struct piece *piece, const char *path)
 {
@@ -94,7 +123,7 @@ static int post(struct retry *retry, struct route *route, const struct line *lin
 	};
 
 	retry->call = &uploading.call;
-	int r = envd_upload(retry, route->envd, path, &source);
+	int r = send_source(retry, route, piece, path, &source);
 	retry->call = asker;
 	if (r == -EINTR)
 		return call_check(asker);
@@ -133,25 +162,53 @@ static int post_to_file(struct retry *retry, struct route *route, const struct l
 	return r;
 }
 
-static int post_piece(struct retry *retry, struct route *route, struct line *line,
-		      struct piece *piece)
+static int post_anywhere(struct retry *retry, struct route *route, struct line *line,
+			 struct piece *piece)
 {
-	struct pace *pace = &route->channel.upload_pace;
 	bool piped = line->question->piped && piece->length == piece->parts->total &&
 		     piece->length >= SMALLEST_PIPED && !route->pipes_refused &&
 		     switchboard_is_connected(route->board);
-	bool had_run = retry->may_have_run;
-	double began = monotonic_now();
 
-	retry->may_have_run = false;
 	int r = piped ? post_to_pipe(retry, route, line, piece) : 0;
 	if (!piped || r == -EINVAL || r == -ENOSPC)
 		r = post_to_file(retry, route, line, piece);
+	return r;
+}
 
-	if (r == 0)
-		pace_succeeded(pace, piece->length, monotonic_now() - began);
-	else if (r == -EAGAIN && retry->may_have_run)
-		pace_failed(pace, piece->length);
+static int post_timed(struct retry *retry, struct route *route, struct line *line,
+		      struct piece *piece)
+{
+	struct gauge *gauge = &route->channel.upload_gauge;
+
+	if (piece->length < SMALLEST_TIMED)
+		return post_anywhere(retry, route, line, piece);
+
+	struct timing timing = gauge_begin(gauge);
+	int r = post_anywhere(retry, route, line, piece);
+	gauge_end(gauge, timing, r == 0 ? piece->sent : 0, piece->packed ? piece->length : 0);
+	return r;
+}
+
+static int post_piece(struct retry *retry, struct route *route, struct line *line,
+		      struct piece *piece)
+{
+	struct channel *channel = &route->channel;
+	bool had_run = retry->may_have_run;
+
+	piece->packed = is_worth_packing(route, piece);
+	retry->may_have_run = false;
+	double began = monotonic_now();
+	int r = post_timed(retry, route, line, piece);
+	double seconds = monotonic_now() - began;
+
+	if (r == 0) {
+		pace_succeeded(&channel->upload_pace, pace_weight(piece->sent, piece->length),
+			       seconds);
+		gauge_note_exchange(&channel->upload_gauge, seconds);
+		gauge_note_exchange(&channel->download_gauge, seconds);
+	} else if (r == -EAGAIN && retry->may_have_run) {
+		pace_failed(&channel->upload_pace, piece->length);
+	}
 	retry->may_have_run |= had_run;
 	return r;
 }
@@ -198,9 +255,14 @@ int upload_request(struct retry *retry, struct route *route, struct line *line,
 	struct parts parts = { .all = all, .count = 2 + question->body_parts };
 	AUTO_BUF head = { 0 };
 
-	wire_request_head(
-		WIRE_WRITER(&head),
-		&(struct request_head){ question->kind, LONGEST_INLINE, awaited, line->stream });
+	struct request_head opening = {
+		.kind = question->kind,
+		.inline_limit = question->unhurried ? LONGEST_UNHURRIED_INLINE : LONGEST_INLINE,
+		.awaited = awaited,
+		.stream = line->stream,
+		.least_gain = channel_least_gain(&route->channel, &route->channel.download_gauge),
+	};
+	wire_request_head(WIRE_WRITER(&head), &opening);
 	buf_add(&head, question->arguments.data, question->arguments.length);
 	if (head.length > LONGEST_HEAD)
 		return fail(retry->call, -E2BIG, "a request is too long");

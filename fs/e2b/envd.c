@@ -7,6 +7,10 @@
 
 #include <e2bfs/base/json.h>
 #include <e2bfs/base/text.h>
+#include <e2bfs/net/gzip.h>
+
+#define RAW_TYPE "Content-Type: application/octet-stream"
+#define PACKED_STRETCH (256UL << 10)
 
 #define MOST_HEADERS 16
 
@@ -268,14 +272,13 @@ int envd_download(struct retry *retry, struct envd *envd, struct envd_range *ran
 	return r;
 }
 
-static int post_file(struct retry *retry, struct envd *envd, const char *path, const char *type,
+static int post_file(struct retry *retry, struct envd *envd, const char *path,
 		     struct http_request request, struct http_response *response)
 {
 	AUTO_FREE char *url = files_url(envd, path);
 
 	request.method = "POST";
 	request.url = url;
-	request.headers = (const char *[]){ type, NULL };
 	request.bulk = true;
 	return envd_perform(retry, envd, &request, response);
 }
@@ -324,33 +327,118 @@ static int post_form(struct retry *retry, struct envd *envd, const char *path,
 		boundary);
 	AUTO_FREE char *closing = xasprintf("\r\n--%s--\r\n", boundary);
 	const struct http_request request = {
+		.headers = (const char *[]){ type, NULL },
 		.body_length = strlen(opening) + content->body_length + strlen(closing),
 		.read = read_form,
 		.context = &(struct form){ content, opening, closing },
 	};
 
-	return post_file(retry, envd, path, type, request, response);
+	return post_file(retry, envd, path, request, response);
 }
 
-int envd_upload(struct retry *retry, struct envd *envd, const char *path,
-		const struct http_request *source)
+/* A body, as gzip. */
+struct packer {
+	const struct http_request *content;
+	struct gzip *gzip; /* NULL once it has ended. */
+	uint64_t taken;
+	struct buf ready;
+	size_t given;
+};
+
+static int pack_stretch(struct packer *packer)
+{
+	const struct http_request *content = packer->content;
+	size_t size = MIN(PACKED_STRETCH, content->body_length - packer->taken);
+	AUTO_FREE char *bytes = xmalloc(size);
+
+	ssize_t count = content->read(content->context, bytes, size, packer->taken);
+	if (count < 0)
+		return (int)count;
+	packer->taken += count;
+	gzip_write(packer->gzip, bytes, count);
+	gzip_flush(packer->gzip);
+	if (packer->taken == content->body_length) {
+		gzip_finish(packer->gzip);
+		gzip_free(TAKE(packer->gzip));
+	}
+	return 0;
+}
+
+static ssize_t read_packed(void *context, char *buffer, size_t size, uint64_t offset)
+{
+	struct packer *packer = context;
+
+	if (packer->given == packer->ready.length) {
+		buf_truncate(&packer->ready, packer->given = 0);
+		int r = packer->gzip ? pack_stretch(packer) : 0;
+		if (r < 0)
+			return r;
+	}
+	size = MIN(size, packer->ready.length - packer->given);
+	memcpy(buffer, packer->ready.data + packer->given, size);
+	packer->given += size;
+	return (ssize_t)size;
+}
+
+static int post_packed(struct retry *retry, struct envd *envd, const char *path,
+		       const struct http_request *content, struct http_response *response)
+{
+	struct packer packer = { .content = content };
+	const struct http_request request = {
+		.headers = (const char *[]){ RAW_TYPE, "Content-Encoding: gzip", NULL },
+		.body_length = HTTP_UNKNOWN_LENGTH,
+		.read = read_packed,
+		.context = &packer,
+	};
+
+	packer.gzip = gzip_new(&packer.ready, GZIP_QUICK);
+	int r = post_file(retry, envd, path, request, response);
+	gzip_free(packer.gzip);
+	buf_free(&packer.ready);
+	return r;
+}
+
+static int post_raw(struct retry *retry, struct envd *envd, const char *path,
+		    const struct http_request *content, struct http_response *response)
+{
+	struct http_request request = *content;
+
+	request.headers = (const char *[]){ RAW_TYPE, NULL };
+	return post_file(retry, envd, path, request, response);
+}
+
+/* Every envd that takes a raw body takes a gzipped one too. */
+static int upload(struct retry *retry, struct envd *envd, const char *path,
+		  const struct http_request *source, __typeof__(post_raw) *post, size_t *sent)
 {
 	AUTO_RESPONSE response = { 0 };
 	bool as_form = envd->wants_forms;
 	int r = 0;
 
 	if (!as_form) {
-		r = post_file(retry, envd, path, "Content-Type: application/octet-stream", *source,
-			      &response);
+		r = post(retry, envd, path, source, &response);
 		as_form = response.status >= 400 && strstr(buf_text(&response.body), "multipart");
 	}
 	if (as_form) {
 		envd->wants_forms = true;
 		r = post_form(retry, envd, path, source, &response);
 	}
+	*sent = response.sent;
 	if (r < 0 || response.status == 200)
 		return r;
 
 	r = envd_failure(retry->call, &response);
 	return response.status == 400 ? -EINVAL : r;
+}
+
+int envd_upload(struct retry *retry, struct envd *envd, const char *path,
+		const struct http_request *source)
+{
+	return upload(retry, envd, path, source, post_raw, &(size_t){ 0 });
+}
+
+int envd_upload_packed(struct retry *retry, struct envd *envd, const char *path,
+		       const struct http_request *source, size_t *sent)
+{
+	return upload(retry, envd, path, source, post_packed, sent);
 }

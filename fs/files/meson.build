@@ -36,6 +36,8 @@ layer_sources += files(
   'read/reader.c',
   'read/small_files.c',
   'sandbox.c',
+  'write/delta.c',
   'write/draft.c',
+  'write/predecessor.c',
   'write/stage.c',
 )

@@ -9,7 +9,8 @@ int sandbox_open(struct call *call, const struct sandbox_config *config, struct 
 
 	int r = envd_new(call, &config->envd, &sandbox->envd);
 	if (r == 0)
-		r = channel_open(call, sandbox->envd, mount_id, &sandbox->channel);
+		r = channel_open(call, sandbox->envd, mount_id, config->compresses,
+				 &sandbox->channel);
 	if (r < 0) {
 		envd_free(sandbox->envd);
 		return r;

@@ -11,6 +11,7 @@
 #include <e2bfs/base/thread.h>
 
 #include "outbox.h"
+#include "packing.h"
 #include "stream.h"
 
 #define COPY_BUFFER (64UL << 10)
@@ -209,10 +210,54 @@ void errand_rewind(struct errand *errand, uint64_t length)
 		buf_truncate(&errand->kept, length);
 }
 
+static int add_packed(void *context, const void *bytes, size_t length)
+{
+	struct errand *errand = context;
+
+	return errand->call.cancelled ? -EAGAIN : errand_add(errand, bytes, length);
+}
+
+int errand_pack(struct errand *errand)
+{
+	struct packable body = { errand->kept.data, errand->spilled, errand->length };
+
+	if (!is_worth_packing(body, errand->least_gain))
+		return 0;
+
+	AUTO_BUF kept = errand->kept;
+	AUTO_CLOSE int spilled = errand->spilled;
+	if (errand->in_outbox)
+		outbox_remove(errand->outbox, errand->id);
+	errand->kept = (struct buf){ 0 };
+	errand->spilled = -1;
+	errand->in_outbox = false;
+	errand->length = 0;
+
+	int r = pack((struct packable){ kept.data, spilled, body.length }, add_packed, errand);
+	if (r == 0)
+		errand->unpacked_length = body.length;
+	return r;
+}
+
+static int add_to_buf(void *context, const void *bytes, size_t length)
+{
+	buf_add(context, bytes, length);
+	return 0;
+}
+
 int errand_tell(struct errand *errand, const void *bytes, size_t length)
 {
 	struct frame frame = { FRAME_NEWS, errand->id, { bytes, length } };
+	struct packable news = { bytes, -1, length };
+	AUTO_BUF packed = { 0 };
 
+	if (is_worth_packing(news, errand->least_gain)) {
+		wire_number(WIRE_WRITER(&packed), length, LONGEST_FRAME);
+		if (pack(news, add_to_buf, &packed) == 0 && packed.length < length)
+			frame = (struct frame){ FRAME_PACKED_NEWS,
+						errand->id,
+						{ packed.data, packed.length } };
+	}
 	if (!errand->subscribed) {
 		errand->subscribed = monotonic_now();
 		errand->generation = stream_generation(errand->stream);

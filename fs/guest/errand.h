@@ -26,12 +26,14 @@ struct errand {
 	struct stream *stream;
 	struct outbox *outbox; /* Optional. */
 	size_t inline_limit;
+	unsigned least_gain;
 
 	/* The reply's body is `kept` in memory, until it has `spilled` to a file. */
 	struct buf kept;
 	int spilled;
 	bool in_outbox;
 	uint64_t length;
+	uint64_t unpacked_length; /* 0 unless it has been packed. */
 
 	_Atomic double subscribed; /* When it first gave news. */
 	uint64_t generation;       /* Of the stream that has them. */
@@ -55,6 +57,10 @@ int errand_add(struct errand *errand, const void *bytes, size_t length);
 ssize_t errand_add_from(struct errand *errand, int fd, off_t offset, size_t length);
 /* Takes back all past that length. */
 void errand_rewind(struct errand *errand, uint64_t length);
+
+/* For whoever has run the handler: packs the reply's body, if that is worth it. After a failure the
+ * body is lost. */
+int errand_pack(struct errand *errand);
 
 /* Sends news ahead of the reply, of LONGEST_FRAME at most, and waits while the link is behind. With
  * no bytes, it says only that the request stands: begin with that. -EAGAIN if news may have been

@@ -1,10 +1,13 @@
 # All but main(), so that tests can run it in their own process.
 guest_sources = files(
   'attach.c',
+  'deflate.c',
   'dispatch.c',
   'errand.c',
+  'huffman.c',
   'inbox.c',
   'outbox.c',
+  'packing.c',
   'ports/ports.c',
   'ports/sockets.c',
   'premises.c',

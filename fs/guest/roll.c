@@ -154,6 +154,7 @@ static bool read_head(struct errand *errand, struct buf *bytes, struct request_h
 	errand->arguments = wire_reader(bytes->data, length);
 	wire_request_head(&errand->arguments, head);
 	errand->inline_limit = head->inline_limit;
+	errand->least_gain = head->least_gain;
 	return !errand->arguments.broken;
 }
 
@@ -183,6 +184,7 @@ static void encode_reply(const struct errand *errand, int result, struct buf *ou
 		.why = errand->call.why,
 		.head = { errand->reply.data, errand->reply.length },
 		.outbox_length = errand->in_outbox ? errand->length : 0,
+		.unpacked_length = errand->unpacked_length,
 	};
 
 	wire_reply(WIRE_WRITER(out), &reply);
@@ -203,6 +205,8 @@ static void answer(struct roll *roll, struct entry *entry, int result)
 	uint64_t id = errand->id, generation = stream_generation(roll->stream);
 	AUTO_BUF reply = { 0 };
 
+	if (result == 0)
+		result = errand_pack(errand);
 	if (result < 0)
 		errand_rewind(errand, 0);
 	if (errand->subscribed && errand->generation != generation)

@@ -170,7 +170,9 @@ static void configure(struct exchange *exchange, struct curl_slist *headers)
 	/* With no way to rewind a body, libcurl cannot send it again behind our back. */
 	if (has_body) {
 		curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
-		curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body_length);
+		if (request->body_length != HTTP_UNKNOWN_LENGTH)
+			curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE,
+					 (curl_off_t)request->body_length);
 		curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send);
 		curl_easy_setopt(easy, CURLOPT_READDATA, exchange);
 	}
@@ -178,6 +180,8 @@ static void configure(struct exchange *exchange, struct curl_slist *headers)
 		/* libcurl's buffer is outside the budget, so it stays a fraction of what it
 		 * carries. */
 		uint64_t size = (has_body ? request->body_length : request->reply_limit) / 16;
+		if (request->body_length == HTTP_UNKNOWN_LENGTH)
+			size = LARGEST_BUFFER / 4;
 		curl_easy_setopt(easy, has_body ? CURLOPT_UPLOAD_BUFFERSIZE : CURLOPT_BUFFERSIZE,
 				 (long)MIN(MAX(size, SMALLEST_BUFFER), LARGEST_BUFFER));
 		/* On a connection of its own, HTTP/2 could only add a second, smaller window. */

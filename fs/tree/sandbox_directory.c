@@ -336,6 +336,8 @@ struct sandbox_config mount_sandbox_config(const struct mount *mount)
 		.envd = { .user = mount->options.user, .outage = mount->options.outage },
 		.budget = mount->budget,
 		.files = { .cache_timeout = mount->options.cache_timeout,
-			   .exclusive = mount->options.exclusive },
+			   .exclusive = mount->options.exclusive,
+			   .deltas = mount->options.deltas },
+		.compresses = mount->options.compresses,
 	};
 }

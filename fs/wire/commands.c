@@ -124,6 +124,14 @@ void wire_command_input(struct wire *wire, struct command_input *input)
 	wire_bool(wire, &input->last);
 }
 
+void wire_command_read(struct wire *wire, struct command_read *read)
+{
+	wire_id(wire, &read->run);
+	WIRE_NUMBER(wire, read->log, COMMAND_LOGS - 1);
+	WIRE_NUMBER(wire, read->offset, INT64_MAX - LONGEST_LOG_READ);
+	WIRE_NUMBER(wire, read->length, LONGEST_LOG_READ);
+}
+
 void wire_command_keys(struct wire *wire, struct command_keys *keys)
 {
 	wire_id(wire, &keys->run);

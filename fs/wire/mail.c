@@ -40,6 +40,7 @@ void wire_request_head(struct wire *wire, struct request_head *head)
 	WIRE_NUMBER(wire, head->inline_limit, LONGEST_INLINE);
 	wire_bytes(wire, &head->awaited, MOST_AWAITED * sizeof(uint64_t));
 	wire_u64(wire, &head->stream);
+	WIRE_NUMBER(wire, head->least_gain, 100);
 }
 
 static void wire_frame(struct wire *wire, struct frame *frame)
@@ -104,4 +105,5 @@ void wire_reply(struct wire *wire, struct reply *reply)
 	wire_text(wire, &reply->why, LONGEST_SENTENCE);
 	wire_bytes(wire, &reply->head, LONGEST_FRAME);
 	WIRE_NUMBER(wire, reply->outbox_length, INT64_MAX);
+	WIRE_NUMBER(wire, reply->unpacked_length, INT64_MAX);
 }

@@ -3,6 +3,7 @@ wire_sources = files(
   'circuit.c',
   'codec.c',
   'commands.c',
+  'deltas.c',
   'files.c',
   'locks.c',
   'looks.c',

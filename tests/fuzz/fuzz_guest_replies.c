@@ -5,9 +5,11 @@
 #include <sys/param.h>
 
 #include <e2bfs/base/thread.h>
+#include <e2bfs/net/gzip.h>
 #include <e2bfs/wire/changes.h>
 #include <e2bfs/wire/circuit.h>
 #include <e2bfs/wire/commands.h>
+#include <e2bfs/wire/deltas.h>
 #include <e2bfs/wire/looks.h>
 #include <e2bfs/wire/reads.h>
 
@@ -68,6 +70,7 @@ static void play_stream(void)
 		int r = line_await(&retry, board, &lines[i]);
 		expect(r <= 0 && r != -EINTR && r != -ECANCELED && r != -ENOSYS);
 		expect(answers[i].body.length + lines[i].outbox_length <= questions[i].limit);
+		expect(lines[i].unpacked_length <= questions[i].limit);
 		line_close(board, &lines[i]);
 		answer_free(&answers[i]);
 	}
@@ -121,6 +124,17 @@ static void play_records(const uint8_t *data, size_t size)
 	expect(pool.free == room);
 }
 
+/* The first byte states the size. */
+static void play_packed(const uint8_t *data, size_t size)
+{
+	AUTO_BUF out = { 0 };
+
+	if (!size)
+		return;
+	bool exact = inflate_exactly(data + 1, size - 1, data[0], &out);
+	expect(out.length == (exact ? data[0] : 0) && out.data[out.length] == '\0');
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	ROUND_TRIP(struct hello, wire_hello, data, size);
@@ -136,7 +150,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct read_result, wire_read_result, data, size);
 	ROUND_TRIP(struct lock_reply, wire_lock_reply, data, size);
 	ROUND_TRIP(struct outcome, wire_outcome, data, size);
+	ROUND_TRIP(struct match_result, wire_match_result, data, size);
 	play_records(data, size);
+	play_packed(data, size);
 
 	buf_add(&stream, data, size);
 	play_stream();

@@ -9,6 +9,7 @@
 #include <e2bfs/base/localfs.h>
 #include <e2bfs/wire/changes.h>
 #include <e2bfs/wire/commands.h>
+#include <e2bfs/wire/deltas.h>
 #include <e2bfs/wire/looks.h>
 #include <e2bfs/wire/ports.h>
 #include <e2bfs/wire/reads.h>
@@ -101,6 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct command_removal, wire_command_removal, data, size);
 	ROUND_TRIP(struct command_signal, wire_command_signal, data, size);
 	ROUND_TRIP(struct command_input, wire_command_input, data, size);
+	ROUND_TRIP(struct command_read, wire_command_read, data, size);
 	ROUND_TRIP(struct command_keys, wire_command_keys, data, size);
 	ROUND_TRIP(struct command_resize, wire_command_resize, data, size);
 	ROUND_TRIP(struct trunk_head, wire_trunk_head, data, size);
@@ -111,6 +113,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct lock_request, wire_lock_request, data, size);
 	ROUND_TRIP(struct change_terms, wire_change_terms, data, size);
 	ROUND_TRIP(struct change, wire_change, data, size);
+	ROUND_TRIP(struct match, wire_match, data, size);
+	ROUND_TRIP(struct offered_piece, wire_offered_piece, data, size);
 	play_envelope(data, size);
 	play_requests(data, size);
 	return 0;

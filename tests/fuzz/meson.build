@@ -23,8 +23,11 @@ replaced = {
 # Parts of a program that a target needs.
 fuzzed_parts = {
   'guest_requests': files(
+    '../../fs/guest/deflate.c',
     '../../fs/guest/errand.c',
+    '../../fs/guest/huffman.c',
     '../../fs/guest/outbox.c',
+    '../../fs/guest/packing.c',
     '../../fs/guest/premises.c',
     '../../fs/guest/roll.c',
     '../../fs/guest/stream.c',

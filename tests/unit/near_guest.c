@@ -130,6 +130,8 @@ struct near_guest *near_guest_new(void)
 	};
 	pace_init(&public->channel.upload_pace);
 	pace_init(&public->channel.download_pace);
+	gauge_init(&public->channel.upload_gauge);
+	gauge_init(&public->channel.download_gauge);
 
 	pthread_rwlock_init(&guest->life, NULL);
 	guest->dispatch = dispatch_new(&guest->premises);

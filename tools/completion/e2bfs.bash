@@ -20,13 +20,14 @@ _e2bfs_options() {
 
 	case $last in
 	keepalive=*) _e2bfs_offer "$1" "${earlier}keepalive=" -W 'busy always never' ;;
+	compress=* | delta=*) _e2bfs_offer "$1" "$earlier${last%%=*}=" -W 'auto never' ;;
 	outage=*) _e2bfs_offer "$1" "${earlier}outage=" -W forever ;;
 	env_file=*) _e2bfs_offer "$1" "${earlier}env_file=" -f ;;
 	log=*) _e2bfs_offer "$1" "${earlier}log=" -f ;;
 	*) _e2bfs_offer "$1" "$earlier" -W 'allow_other allow_root auto_unmount cache_timeout=
 		code_url= keepalive= log= log_cache= memory= network noexec outage= raw_symlinks ro
 		auto_resume env_file= metadata= no_internet no_rollover private rollover volume= wake
-		timeout= user= writeback' ;;
+		compress= delta= timeout= user= writeback' ;;
 	esac
 }
 

@@ -4,6 +4,8 @@ _e2bfs_options() {
 	_values -s , option \
 		'user[whose permissions apply]:user in the sandbox:(user root)' \
 		'writeback[do not wait for each change]' \
+		'compress[compress what gets there sooner that way]:when:(auto never)' \
+		'delta[send only what changed in a replaced file]:when:(auto never)' \
 		'cache_timeout[how soon changes in the sandbox show]:seconds:' \
 		'memory[all data buffers together]:size:' \
 		'log_cache[local disk for the output of jobs]:size:' \

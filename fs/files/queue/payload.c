@@ -1,7 +1,5 @@
 #include "payload.h"
 
-#include <e2bfs/wire/files.h>
-
 struct block *block_new(const void *bytes, size_t length, off_t offset)
 {
 	struct block *block = xmalloc(sizeof(*block) + length);
@@ -48,14 +46,21 @@ void payload_overlay(const struct payload *payload, char *buffer, size_t size, o
 	}
 }
 
+struct extent payload_next_run(const struct block **block)
+{
+	struct extent run = { (*block)->offset, 0 };
+
+	for (; *block && (*block)->offset == run.offset + (off_t)run.length;
+	     *block = (*block)->next)
+		run.length += (*block)->length;
+	return run;
+}
+
 void payload_add_extents(const struct payload *payload, struct buf *out)
 {
 	for (const struct block *block = payload->first; block;) {
-		struct extent extent = { block->offset, 0 };
-		for (; block && block->offset == extent.offset + (off_t)extent.length;
-		     block = block->next)
-			extent.length += block->length;
-		wire_extent(WIRE_WRITER(out), &extent);
+		struct extent run = payload_next_run(&block);
+		wire_extent(WIRE_WRITER(out), &run);
 	}
 }
 
@@ -64,4 +69,17 @@ void payload_add_iovecs(const struct payload *payload, struct buf *iovecs)
 	for (struct block *block = payload->first; block; block = block->next)
 		buf_add(iovecs, &(struct iovec){ block->bytes, block->length },
 			sizeof(struct iovec));
+}
+
+void payload_add_slice(struct block **from, struct extent slice, struct buf *iovecs)
+{
+	for (off_t at = slice.offset, end = at + (off_t)slice.length; at < end;) {
+		while (block_end(*from) <= at)
+			*from = (*from)->next;
+
+		struct iovec part = { (*from)->bytes + (at - (*from)->offset),
+				      MIN(end, block_end(*from)) - at };
+		buf_add(iovecs, &part, sizeof(part));
+		at += (off_t)part.iov_len;
+	}
 }

@@ -268,7 +268,9 @@ void fetch_ranges(struct range **ranges, size_t count)
 	*fetch = (struct fetch){
 		.call.stop = &files->stopping,
 		.files = files,
-		.question = { .kind = REQUEST_READ, .tally = &first->progress.tally },
+		.question = { .kind = REQUEST_READ,
+			      .unhurried = ranges[0]->ahead,
+			      .tally = &first->progress.tally },
 		.asked = monotonic_now(),
 		.count = count,
 		.wanted = count,

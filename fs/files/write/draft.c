@@ -275,8 +275,7 @@ static void part_ended(void *context, int result, const char *cause)
 static void open_stage(struct draft *draft)
 {
 	if (!draft->stage)
-		draft->stage =
-			stage_new(draft->node->parent, (struct stage_owner){ part_ended, draft });
+		draft->stage = stage_new(draft->node, (struct stage_owner){ part_ended, draft });
 }
 
 static void seal(struct draft *draft)
@@ -437,6 +436,8 @@ static bool is_full(const struct draft *draft)
 
 	if (draft->state == DRAFT_REPLACING && can_be_carried(draft))
 		return false;
+	if (draft->stage)
+		part = stage_part_size(draft->stage);
 	return draft->filling.length >= part || draft->filling.extents == MOST_EXTENTS;
 }
 

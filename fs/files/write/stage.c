@@ -1,6 +1,7 @@
 #include "stage.h"
 
 #include "../queue/queue.h"
+#include "delta.h"
 
 #define MOST_UPLOADS 6
 
@@ -18,6 +19,7 @@ struct stage {
 	uint64_t number;
 	struct file_id id;
 	uint64_t awaited_change;
+	struct delta *delta; /* May be NULL. */
 
 	struct list parts;
 	unsigned running, waiting;
@@ -28,16 +30,17 @@ struct stage {
 
 static void start_parts(struct stage *stage);
 
-struct stage *stage_new(struct node *directory, struct stage_owner owner)
+struct stage *stage_new(struct node *node, struct stage_owner owner)
 {
 	static atomic_ullong count;
 	struct stage *stage = NEW(struct stage);
 
-	stage->files = directory->files;
-	stage->directory = node_ref(directory);
+	stage->files = node->files;
+	stage->directory = node_ref(node->parent);
 	stage->owner = owner;
 	stage->number = ++count;
-	stage->awaited_change = address_awaits(directory);
+	stage->awaited_change = address_awaits(node->parent);
+	stage->delta = delta_new(node);
 	list_init(&stage->parts);
 	return stage;
 }
@@ -46,6 +49,7 @@ static void free_if_done(struct stage *stage)
 {
 	if (!stage->let_go || stage->running)
 		return;
+	delta_free(stage->delta);
 	node_unref(stage->directory);
 	free(stage);
 }
@@ -92,40 +96,93 @@ void stage_discard(struct stage *stage)
 }
 
 /* Each answer names the file that it wrote to, so a stage that was lost and made again shows. */
-static int check_answer(struct call *call, struct stage *stage, const struct answer *answer)
+static int note_id(struct call *call, struct stage *stage, const struct file_id *id)
 {
-	struct wire wire = wire_reader(answer->head.data, answer->head.length);
-	struct file_id id;
-
-	wire_file_id(&wire, &id);
-	int r = channel_check(call, &wire);
-	if (r < 0)
-		return r;
-	if (stage->id.inode && !file_id_equal(&stage->id, &id))
+	if (stage->id.inode && !file_id_equal(&stage->id, id))
 		return fail(call, -ESTALE, "its staging file was removed in the sandbox");
-	stage->id = id;
+	stage->id = *id;
 	return 0;
 }
 
-static int upload(struct call *call, struct part *part)
+/* The extents are as they go on the wire. */
+static int send_bytes(struct call *call, struct stage *stage, const struct buf *extents,
+		      const struct buf *iovecs)
+{
+	struct question question = { .kind = REQUEST_STAGE, .piped = true, .tally = &stage->tally };
+	AUTO_ADDRESS address = stage_address(stage);
+	AUTO_ANSWER answer = { 0 };
+	struct file_id id;
+
+	wire_file_ref(WIRE_WRITER(&question.arguments), &address.ref);
+	buf_add(&question.arguments, extents->data, extents->length);
+	question_set_body(&question, iovecs);
+	int r = files_ask(call, stage->files, &question, &answer);
+	buf_free(&question.arguments);
+	if (r < 0)
+		return r;
+
+	struct wire wire = wire_reader(answer.head.data, answer.head.length);
+	wire_file_id(&wire, &id);
+	r = channel_check(call, &wire);
+	return r < 0 ? r : note_id(call, stage, &id);
+}
+
+static int send_whole(struct call *call, const struct part *part)
+{
+	AUTO_BUF extents = { 0 };
+	AUTO_BUF iovecs = { 0 };
+
+	payload_add_extents(&part->payload, &extents);
+	payload_add_iovecs(&part->payload, &iovecs);
+	return send_bytes(call, part->stage, &extents, &iovecs);
+}
+
+static int send_missing(struct call *call, const struct part *part, const struct buf *missing)
+{
+	struct extent *slices = (struct extent *)missing->data;
+	size_t count = missing->length / sizeof(*slices);
+	struct block *block = part->payload.first;
+	int r = 0;
+
+	for (size_t first = 0; first < count && r == 0; first += MOST_EXTENTS) {
+		AUTO_BUF extents = { 0 };
+		AUTO_BUF iovecs = { 0 };
+
+		for (size_t i = first; i < MIN(count, first + MOST_EXTENTS); i++) {
+			wire_extent(WIRE_WRITER(&extents), &slices[i]);
+			payload_add_slice(&block, slices[i], &iovecs);
+		}
+		r = send_bytes(call, part->stage, &extents, &iovecs);
+	}
+	return r;
+}
+
+static int send_changes(struct call *call, const struct part *part)
 {
 	struct stage *stage = part->stage;
-	struct question question = { .kind = REQUEST_STAGE, .piped = true, .tally = &stage->tally };
-	AUTO_BUF iovecs = { 0 };
-	AUTO_ANSWER answer = { 0 };
+	AUTO_ADDRESS address = stage_address(stage);
+	struct offer offer = { &address.ref, &part->payload };
+
+	int r = delta_offer(call, stage->delta, &offer);
+	AUTO_BUF missing = offer.missing;
+	if (r == 0)
+		r = note_id(call, stage, &offer.stage_id);
+	if (r < 0 || stage->let_go)
+		return r;
+	stage->tally.bytes += offer.copied;
+	return send_missing(call, part, &missing);
+}
+
+static int upload(struct call *call, const struct part *part)
+{
+	struct stage *stage = part->stage;
 
 	int r = queue_await(call, stage->files, stage->awaited_change);
 	if (r < 0 || stage->let_go)
 		return r;
-
-	AUTO_ADDRESS address = stage_address(stage);
-	wire_file_ref(WIRE_WRITER(&question.arguments), &address.ref);
-	payload_add_extents(&part->payload, &question.arguments);
-	payload_add_iovecs(&part->payload, &iovecs);
-	question_set_body(&question, &iovecs);
-	r = files_ask(call, stage->files, &question, &answer);
-	buf_free(&question.arguments);
-	return r < 0 ? r : check_answer(call, stage, &answer);
+	if (delta_wants(stage->delta, &part->payload))
+		return send_changes(call, part);
+	return send_whole(call, part);
 }
 
 struct upload {
@@ -182,6 +239,13 @@ static void start_parts(struct stage *stage)
 		stage->running++;
 		workers_run(stage->files->workers, run_part, part);
 	}
+}
+
+size_t stage_part_size(const struct stage *stage)
+{
+	if (delta_is_paying(stage->delta))
+		return LARGEST_REQUEST;
+	return stage->files->channel->upload_pace.size;
 }
 
 void stage_send(struct stage *stage, struct payload payload)

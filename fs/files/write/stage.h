@@ -13,13 +13,15 @@ struct stage_owner {
 	void *context;
 };
 
-/* It comes about with its first part or change. */
-struct stage *stage_new(struct node *directory, struct stage_owner owner);
+/* For a node's new content. It comes about with its first part or change. */
+struct stage *stage_new(struct node *node, struct stage_owner owner);
 /* Stops its parts, and has it removed. Accepts NULL. */
 void stage_discard(struct stage *stage);
 /* For one that a queued publication will take. It must be idle. */
 void stage_hand_over(struct stage *stage);
 
+/* How many bytes the next part should have. */
+size_t stage_part_size(const struct stage *stage);
 /* Takes the payload. */
 void stage_send(struct stage *stage, struct payload payload);
 bool stage_is_idle(const struct stage *stage);

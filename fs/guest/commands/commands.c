@@ -1,6 +1,7 @@
 #include "commands.h"
 
 #include <dirent.h>
+#include <sys/stat.h>
 
 #include "handlers.h"
 #include "orders.h"
@@ -90,6 +91,28 @@ static int serve_signal(const char *spool, struct errand *errand)
 	return run_signal(spool, &signal);
 }
 
+static int serve_log(const char *spool, struct errand *errand)
+{
+	struct command_read read;
+	struct stat status;
+
+	wire_command_read(&errand->arguments, &read);
+	int r = errand_check_arguments(errand);
+	if (r < 0)
+		return r;
+
+	AUTO_CLOSE int log = run_open_log(spool, read.run, read.log);
+	if (log < 0)
+		return -errno;
+	ssize_t count = errand_add_from(errand, log, (off_t)read.offset, read.length);
+	if (count < 0)
+		return (int)count;
+	if (fstat(log, &status) < 0)
+		return -errno;
+	wire_number(WIRE_WRITER(&errand->reply), status.st_size, INT64_MAX);
+	return 0;
+}
+
 int guest_commands_serve(struct guest_commands *commands, enum request_kind kind,
 			 struct errand *errand)
 {
@@ -113,6 +136,8 @@ int guest_commands_serve(struct guest_commands *commands, enum request_kind kind
 		return serve_command_input(spool, errand);
 	case REQUEST_COMMAND_DISCARD:
 		return serve_command_discard(spool, errand);
+	case REQUEST_COMMAND_READ:
+		return serve_log(spool, errand);
 	case REQUEST_COMMAND_KEYS:
 		return serve_command_keys(spool, errand);
 	case REQUEST_COMMAND_RESIZE:

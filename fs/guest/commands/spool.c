@@ -133,6 +133,13 @@ void run_read_state(const char *spool, uint64_t run, struct command_state *out)
 	}
 }
 
+int run_open_log(const char *spool, uint64_t run, enum command_log_name log)
+{
+	AUTO_FREE char *path = run_path(spool, run, command_log_file(log));
+
+	return open_in(AT_FDCWD, path);
+}
+
 bool run_read_tails(const char *spool, const uint64_t offsets[COMMAND_LOGS], size_t limit,
 		    struct buf buffers[COMMAND_LOGS], struct command_report *report)
 {
@@ -149,8 +156,7 @@ bool run_read_tails(const char *spool, const uint64_t offsets[COMMAND_LOGS], siz
 			continue;
 		}
 
-		AUTO_FREE char *path = run_path(spool, report->state.run, command_log_file(i));
-		AUTO_CLOSE int log = open_in(AT_FDCWD, path);
+		AUTO_CLOSE int log = run_open_log(spool, report->state.run, i);
 		char *bytes = buf_reserve(&buffers[i], length);
 		if (pread_all(log, bytes, length, (off_t)offsets[i]) == (ssize_t)length)
 			report->tails[i] = (struct wire_bytes){ bytes, length };

@@ -11,6 +11,8 @@
 char *run_path(const char *spool, uint64_t run, const char *file);
 char *input_path(const char *spool, uint64_t input);
 
+/* As open(2). */
+int run_open_log(const char *spool, uint64_t run, enum command_log_name log);
 void run_read_state(const char *spool, uint64_t run, struct command_state *out);
 /* Fills in the report's tails from the offsets on, but for those longer than the limit. The buffers
  * hold them. Returns whether none was left out. */

@@ -3,6 +3,7 @@
 #include "batches.h"
 #include "lock_table.h"
 #include "look.h"
+#include "match.h"
 #include "sweep.h"
 #include "transfer.h"
 
@@ -12,6 +13,7 @@
 struct guest_files {
 	struct holdings holdings;
 	struct batches *batches;
+	struct piece_indexes *indexes;
 };
 
 struct guest_files *guest_files_new(const struct premises *premises)
@@ -25,11 +27,13 @@ struct guest_files *guest_files_new(const struct premises *premises)
 	holdings->stages = stages_new(premises, holdings->directories);
 	holdings->locks = lock_table_new();
 	files->batches = batches_new(holdings);
+	files->indexes = piece_indexes_new();
 	return files;
 }
 
 void guest_files_free(struct guest_files *files)
 {
+	piece_indexes_free(files->indexes);
 	batches_free(files->batches);
 	lock_table_free(files->holdings.locks);
 	stages_free(files->holdings.stages);
@@ -57,6 +61,8 @@ int guest_files_serve(struct guest_files *files, enum request_kind kind, struct 
 		return serve_seek(holdings, errand);
 	case REQUEST_STAGE:
 		return serve_stage(holdings, errand);
+	case REQUEST_MATCH:
+		return serve_match(holdings, files->indexes, errand);
 	case REQUEST_CHANGE:
 		return serve_change(files->batches, errand);
 	case REQUEST_LOCK:
@@ -73,6 +79,7 @@ bool guest_files_tick(struct guest_files *files, double silence)
 	bool has_locks = lock_table_tick(files->holdings.locks, silence);
 	bool has_stages = stages_tick(files->holdings.stages);
 
+	piece_indexes_tick(files->indexes);
 	directories_prune(files->holdings.directories);
 	if (silence < IN_USE)
 		batches_tick(files->batches);

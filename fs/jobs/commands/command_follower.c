@@ -46,8 +46,8 @@ static int try_download(struct retry *retry, struct log_download *download)
 	if (r < 0)
 		return r;
 
-	r = command_download(retry, commands->sandbox, log->run->id, command_log_file(log->which),
-			     &download->range);
+	r = command_download_log(retry, commands->sandbox, log->run->id, log->which,
+				 &download->range);
 	budget_give(&commands->downloads, DOWNLOAD_COST);
 	return r;
 }

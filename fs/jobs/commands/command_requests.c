@@ -5,6 +5,8 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
+#define SHORTEST_PACKED_LOG (64UL << 10)
+#define PACKED_ROUND_TRIPS 4
 #define MOST_SETBACKS 10
 #define SETBACK_SECONDS 0.5
 #define LINK_POLL_SECONDS 0.2
@@ -156,4 +158,65 @@ int command_download(struct retry *retry, struct sandbox *sandbox, uint64_t run,
 	return fail(
 		retry->call, -ESTALE,
 		"the command's files are gone from the sandbox: it was removed, or has run again");
+}
+
+/* Each request leaves the link idle for two round trips, which packing has to win back. */
+static bool is_worth_a_request(struct channel *channel, size_t length)
+{
+	unsigned least_gain = channel_least_gain(channel, &channel->download_gauge);
+
+	return least_gain && length >= SHORTEST_PACKED_LOG &&
+	       length >= PACKED_ROUND_TRIPS * gauge_round_trip_bytes(&channel->download_gauge);
+}
+
+/* Returns whether it came packed, and in full. */
+static int read_log(struct retry *retry, struct channel *channel, struct command_read read,
+		    struct envd_range *range)
+{
+	AUTO_BUF arguments = { 0 };
+	AUTO_ANSWER answer = { 0 };
+
+	wire_command_read(WIRE_WRITER(&arguments), &read);
+	const struct question question = { REQUEST_COMMAND_READ, arguments, .limit = read.length };
+	int r = channel->attempt(retry, channel, &question, &answer);
+	/* A GET does without the guest, and has the last word on what is wrong with a log. */
+	if (r < 0)
+		return r == -EINTR || r == -ECANCELED ? r : false;
+
+	struct wire head = wire_reader(answer.head.data, answer.head.length);
+	range->file_size = wire_number(&head, 0, INT64_MAX);
+	r = channel_check(retry->call, &head);
+	if (r == 0 && answer.body.length)
+		r = range->take(range->context, answer.body.data, answer.body.length);
+	if (r < 0)
+		return r;
+	range->filled += answer.body.length;
+	return answer.packed && answer.body.length == read.length;
+}
+
+static int get_log(struct retry *retry, struct sandbox *sandbox, uint64_t run,
+		   enum command_log_name log, struct envd_range *range)
+{
+	struct gauge *gauge = &sandbox->channel->download_gauge;
+	struct timing timing = gauge_begin(gauge);
+	size_t before = range->filled;
+
+	int r = command_download(retry, sandbox, run, command_log_file(log), range);
+	gauge_end(gauge, timing, r == 0 ? range->filled - before : 0, 0);
+	return r;
+}
+
+int command_download_log(struct retry *retry, struct sandbox *sandbox, uint64_t run,
+			 enum command_log_name log, struct envd_range *range)
+{
+	int r = true;
+
+	while (r > 0) {
+		struct command_read read = { run, log, range->offset + range->filled,
+					     MIN(range->length - range->filled, LONGEST_LOG_READ) };
+		if (!is_worth_a_request(sandbox->channel, read.length))
+			break;
+		r = read_log(retry, sandbox->channel, read, range);
+	}
+	return r < 0 ? r : get_log(retry, sandbox, run, log, range);
 }

@@ -30,3 +30,6 @@ int64_t command_send_keys(struct retry *retry, struct sandbox *sandbox, struct c
 /* envd_download() of a file in a run's directory, whatever range->path says. */
 int command_download(struct retry *retry, struct sandbox *sandbox, uint64_t run, const char *file,
 		     struct envd_range *range);
+/* The same for a log, which comes packed while that is quicker. The range must have take(). */
+int command_download_log(struct retry *retry, struct sandbox *sandbox, uint64_t run,
+			 enum command_log_name log, struct envd_range *range);

@@ -12,7 +12,6 @@ layer_sources += files(
   'e2b_toml.c',
   'expand.c',
   'file_list.c',
-  'gzip.c',
   'heredoc.c',
   'ignore.c',
   'instruction.c',

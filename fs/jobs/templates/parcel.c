@@ -10,7 +10,7 @@
 
 #include <e2bfs/base/localfs.h>
 
-#include "gzip.h"
+#include <e2bfs/net/gzip.h>
 
 #define READ_SIZE (128UL * 1024)
 
@@ -55,7 +55,7 @@ struct packer *packer_new(struct call *call, struct parcel *parcel)
 	packer->call = call;
 	packer->parcel = parcel;
 	packer->fd = -1;
-	packer->gzip = gzip_new(&packer->out);
+	packer->gzip = gzip_new(&packer->out, GZIP_TIGHT);
 	packer->header = must_have(archive_entry_new());
 	packer->tar = must_have(archive_write_new());
 	/* Unlike pax, this format takes names as bytes, whatever the locale. */

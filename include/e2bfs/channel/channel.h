@@ -9,6 +9,7 @@
 
 #include <sys/uio.h>
 
+#include <e2bfs/channel/gauge.h>
 #include <e2bfs/channel/pace.h>
 #include <e2bfs/e2b/envd.h>
 #include <e2bfs/wire/mail.h>
@@ -25,7 +26,7 @@ struct guest_user {
 
 bool guest_user_in_group(const struct guest_user *user, gid_t gid);
 
-/* What a transfer has moved. */
+/* What a transfer has moved, in bytes as they are before packing. */
 struct tally {
 	atomic_ullong bytes, retries;
 };
@@ -39,6 +40,9 @@ struct question {
 	/* The handler can take the body as it comes, and suffers no harm if it stops half way. */
 	bool piped;
 	size_t limit; /* For the answer's body, past which it is -EMSGSIZE. */
+	/* Nobody waits for the answer yet, so its body may take a round trip more to spare bytes.
+	 */
+	bool unhurried;
 	struct tally *tally;
 
 	/* Gets each piece of news, in order, on the stream's thread, which waits for it: so it must
@@ -53,6 +57,7 @@ struct answer {
 	/* Counts the processes that have served this channel. What one held open, the next lacks.
 	 */
 	uint64_t incarnation;
+	bool packed;  /* The body came that way. */
 	bool refused; /* The error is the handler's own, rather than the link's. */
 };
 
@@ -70,16 +75,25 @@ struct channel {
 	char *spool;
 	struct guest_user user;
 	struct pace upload_pace, download_pace;
+	struct gauge upload_gauge, download_gauge;
+	bool compresses;
 };
 
 /* Reaches the sandbox, and starts the program. Borrows envd, and copies the ID. */
-int channel_open(struct call *call, struct envd *envd, const char *mount_id, struct channel **out);
+int channel_open(struct call *call, struct envd *envd, const char *mount_id, bool compresses,
+		 struct channel **out);
 /* Has the program tidy up and leave, if that is quickly done. No question may be under way. */
 void channel_close(struct channel *channel);
 
 /* Attempts until there is an answer. */
 int channel_ask(struct call *call, struct channel *channel, const struct question *question,
 		struct answer *answer);
+
+/* What packing must save in the direction of one of its gauges, as gauge_least_gain() gives it. */
+static inline unsigned channel_least_gain(const struct channel *channel, struct gauge *gauge)
+{
+	return channel->compresses ? gauge_least_gain(gauge) : 0;
+}
 
 /* Fails unless a reader of an answer has come to its end, and found it sound. */
 int channel_check(struct call *call, const struct wire *reader);

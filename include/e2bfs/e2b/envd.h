@@ -70,3 +70,7 @@ int envd_download(struct retry *retry, struct envd *envd, struct envd_range *ran
  * read() may be asked to start again. -EINVAL if the server will not write to that kind of file. */
 int envd_upload(struct retry *retry, struct envd *envd, const char *path,
 		const struct http_request *source);
+/* The same, gzipped as it goes, if the server can take that. The body must come from read().
+ * *sent is what has gone over the link. */
+int envd_upload_packed(struct retry *retry, struct envd *envd, const char *path,
+		       const struct http_request *source, size_t *sent);

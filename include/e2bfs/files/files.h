@@ -13,6 +13,7 @@ struct files;
 struct files_options {
 	double cache_timeout;
 	bool exclusive; /* Every exclusive create is the taking of a lock. */
+	bool deltas;    /* New content takes what it can from the file that it replaces. */
 };
 
 /* For the channel. The caller owns it. */

@@ -9,6 +9,7 @@ struct sandbox_config {
 	struct envd_config envd;
 	struct budget *budget; /* Borrowed, and shared by the mount's sandboxes. */
 	struct files_options files;
+	bool compresses;
 };
 
 struct sandbox {

@@ -29,6 +29,7 @@ struct mount_options {
 	const char *code_url; /* NULL: derived from the sandbox's. */
 	bool writeback;
 	bool exclusive;
+	bool compresses, deltas;
 	bool raw_symlinks;
 	bool shared;  /* With other users of this machine. */
 	bool network; /* For a local sandbox. */

@@ -12,6 +12,8 @@
 #include <e2bfs/base/buf.h>
 #include <e2bfs/base/call.h>
 
+#define HTTP_UNKNOWN_LENGTH UINT64_MAX
+
 struct http_pool;
 
 struct http_response {
@@ -33,7 +35,8 @@ struct http_request {
 	const char *const *headers;
 
 	/* The body is body_length bytes, from `body` or else from read(), which returns a positive
-	 * count or a negative errno. Offsets follow each other. */
+	 * count or a negative errno. Offsets follow each other. A body of HTTP_UNKNOWN_LENGTH ends
+	 * when read() returns 0. */
 	const void *body;
 	uint64_t body_length;
 	ssize_t (*read)(void *context, char *buffer, size_t size, uint64_t offset);

@@ -126,6 +126,19 @@ struct command_input {
 
 void wire_command_input(struct wire *wire, struct command_input *input);
 
+#define LONGEST_LOG_READ (2UL << 20)
+
+/* REQUEST_COMMAND_READ: a part of a log, which can come packed, as a GET of it cannot. The reply's
+ * head is the log's size afterwards, and its body has the bytes. */
+struct command_read {
+	uint64_t run;
+	enum command_log_name log;
+	uint64_t offset;
+	size_t length;
+};
+
+void wire_command_read(struct wire *wire, struct command_read *read);
+
 #define MOST_KEYS (16UL << 10)
 
 /* REQUEST_COMMAND_KEYS: all that one typist has typed since the offset, so requests may overtake

@@ -20,6 +20,7 @@ enum request_kind {
 	REQUEST_COMMAND_SIGNAL,
 	REQUEST_COMMAND_INPUT,
 	REQUEST_COMMAND_DISCARD,
+	REQUEST_COMMAND_READ,
 	REQUEST_COMMAND_KEYS,
 	REQUEST_COMMAND_RESIZE,
 	REQUEST_LOOK,
@@ -29,6 +30,7 @@ enum request_kind {
 	REQUEST_READ,
 	REQUEST_SEEK,
 	REQUEST_STAGE,
+	REQUEST_MATCH,
 	REQUEST_CHANGE,
 	REQUEST_LOCK,
 	REQUEST_LOCK_ERA,
@@ -42,6 +44,10 @@ enum request_kind {
 #define LONGEST_BODY (16UL << 20) /* Of a request. */
 #define LONGEST_FRAME (1UL << 20)
 #define LONGEST_INLINE (256UL << 10)
+#define SHORTEST_PACKED (2UL << 10)
+/* Whether more bytes than these are worth packing is judged by samples. */
+#define PACKING_SAMPLES 16
+#define PACKING_SAMPLE 2048UL
 #define MOST_AWAITED 16384
 
 /* Below each of the guest's mailboxes. A piece whose name is PIPE_PREFIX and a count may find a
@@ -83,6 +89,8 @@ struct request_head {
 	struct wire_bytes awaited;
 	/* The number of the stream on which the reply is expected, which may be yet to start. */
 	uint64_t stream;
+	/* The reply's body, and news, are packed if that saves this percentage. 0 means never. */
+	unsigned least_gain;
 };
 
 void wire_request_head(struct wire *wire, struct request_head *head);
@@ -91,7 +99,8 @@ enum frame_type {
 	FRAME_HELLO, /* First on every stream. */
 	FRAME_BUSY,  /* The IDs of the requests that are being worked on. */
 	FRAME_NEWS,
-	FRAME_BODY, /* The next bytes of a reply's body. */
+	FRAME_PACKED_NEWS, /* Its true length, as a number, and then its bytes as deflate. */
+	FRAME_BODY,        /* The next bytes of a reply's body. */
 	FRAME_REPLY,
 	FRAME_AGAIN, /* There will be no reply. */
 };
@@ -126,6 +135,8 @@ struct reply {
 	/* If not 0, the body has that length, and is the file named by the ID, in decimal, in the
 	 * first mailbox's outbox. */
 	uint64_t outbox_length;
+	/* If not 0, the body is a bare deflate stream of that many bytes. */
+	uint64_t unpacked_length;
 };
 
 void wire_reply(struct wire *wire, struct reply *reply);
