@@ -133,6 +133,8 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 
 	int r = request_parent(&request, parent, name, &directory);
 	if (r == 0)
+		r = request_mask(&request, directory, &mode);
+	if (r == 0)
 		r = ASK(directory.ops, create, -EPERM, &request.call, directory, name, mode,
 			info->flags, &entry, &handle);
 	if (r < 0) {

@@ -10,8 +10,8 @@
 
 static void op_init(void *context, struct fuse_conn_info *connection)
 {
-	const unsigned wanted =
-		FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS;
+	const unsigned wanted = FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA |
+				FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_DONT_MASK;
 	/* In turn: the kernel is to clear setuid bits; writes must come at once and in order; a
 	 * link's target depends on where the link stands; and we copy every byte anyway. */
 	const unsigned unwanted = FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_WRITEBACK_CACHE |

@@ -131,13 +131,15 @@ static void op_statfs(fuse_req_t req, fuse_ino_t id)
 		fuse_reply_statfs(req, &space);
 }
 
-static void make(fuse_req_t req, fuse_ino_t parent, const char *name, const struct new_node *what)
+static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct new_node *what)
 {
 	REQUEST(request, req);
 	struct entry entry = { 0 };
 	struct item directory;
 
 	int r = request_parent(&request, parent, name, &directory);
+	if (r == 0 && !S_ISLNK(what->mode))
+		r = request_mask(&request, directory, &what->mode);
 	if (r == 0)
 		r = ASK(directory.ops, make, -EPERM, &request.call, directory, name, what, &entry);
 	reply_entry(&request, r, &entry);

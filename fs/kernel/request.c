@@ -110,10 +110,21 @@ int request_parent(struct request *request, fuse_ino_t id, const char *name, str
 	return r == 0 && strlen(name) > NAME_MAX ? -ENAMETOOLONG : r;
 }
 
+int request_mask(struct request *request, struct item directory, mode_t *mode)
+{
+	mode_t umask = fuse_req_ctx(request->req)->umask;
+	int mask = ASK(directory.ops, creation_mask, (int)umask, &request->call, directory, umask);
+
+	if (mask < 0)
+		return mask;
+	*mode &= ~mask;
+	return 0;
+}
+
 static bool is_ordinary_answer(int error)
 {
 	return error == EINTR || error == ENOENT || error == EEXIST || error == ENOTEMPTY ||
-	       error == ENOTDIR || error == EISDIR || error == EXDEV;
+	       error == ENOTDIR || error == EISDIR || error == EXDEV || error == ENODATA;
 }
 
 void request_log(struct request *request, int result)

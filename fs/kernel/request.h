@@ -46,6 +46,9 @@ int request_item(struct request *request, fuse_ino_t id, struct item *out);
 /* The same for a directory, in which the name must be possible. */
 int request_parent(struct request *request, fuse_ino_t id, const char *name, struct item *out);
 
+/* Takes from the mode of a new file what the caller's umask, or the directory, forbids. */
+int request_mask(struct request *request, struct item directory, mode_t *mode);
+
 /* For an item that does not judge access itself: whether its mode lets its owner. */
 int request_check_mode(struct request *request, struct item item, int wanted);
 

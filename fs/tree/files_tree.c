@@ -258,6 +258,11 @@ static int op_sync_directory(struct call *call, struct item directory)
 	return node_sync_directory(call, directory.object);
 }
 
+static int op_creation_mask(struct call *call, struct item directory, mode_t umask)
+{
+	return node_creation_mask(call, directory.object, umask);
+}
+
 static int op_create(struct call *call, struct item directory, const char *name, mode_t mode,
 		     int flags, struct entry *out, struct handle **handle)
 {
@@ -335,6 +340,7 @@ static const struct item_ops node_ops = {
 	.close_directory = op_close_directory,
 	.list = op_list,
 	.sync_directory = op_sync_directory,
+	.creation_mask = op_creation_mask,
 	.create = op_create,
 	.make = op_make,
 	.unlink = op_unlink,

@@ -66,17 +66,15 @@ def test_our_change_of_attributes_does_not_hide_their_rewrite(mount, guest, chan
     assert path.read_bytes() == b"new"
 
 
-def test_a_copy_from_a_replaced_file_fails(mount, guest):
+def test_a_copy_from_a_replaced_file_has_what_was_opened(mount, guest):
     guest.write("source", b"short")
     work = mount("cache_timeout=100", writeback=False).at(guest)
     with opened(work / "source", os.O_RDONLY) as source:
+        assert os.fstat(source).st_size == 5
         guest.sh("echo much longer >other; mv other source")
-        copy = os.open(work / "copy", os.O_WRONLY | os.O_CREAT)
-        for attempt in (lambda: os.copy_file_range(source, copy, 100), lambda: os.close(copy)):
-            with pytest.raises(OSError) as failure:
-                attempt()
-            assert failure.value.errno == errno.ESTALE
-    assert guest.sh("ls").split() == ["source"]
+        with opened(work / "copy", os.O_WRONLY | os.O_CREAT) as copy:
+            assert os.copy_file_range(source, copy, 100) == 5
+    assert guest.read("copy") == b"short"
 
 
 @pytest.mark.parametrize("new_size", [1 << 20, 2 << 20])

@@ -21,11 +21,11 @@ def fill(guest):
 
 def test_a_file_needs_little_more_room_than_its_size(rig, small_disk):
     r = rig(server=small_disk(400 * MIB))
-    source = r.source(noise(300 * MIB))
+    source, before = r.source(noise(300 * MIB)), used(r.guest)
     r.finish(r.spawn("cp", source, r.work / "file"))
     assert r.guest.sh("cksum <file").split() == run("cksum", source).stdout.split()[:2]
     source.unlink()
-    wait_until(lambda: used(r.guest) < 301 * MIB, "the parts to go", interval=0.2)
+    wait_until(lambda: used(r.guest) < before + 301 * MIB, "the parts to go", interval=0.2)
 
 
 @pytest.mark.also_writeback
@@ -33,12 +33,13 @@ def test_a_file_needs_little_more_room_than_its_size(rig, small_disk):
 def test_a_file_that_does_not_fit_fails_and_leaves_the_old_one(rig, small_disk, script):
     r = rig(server=small_disk(16 * MIB))
     r.guest.write("file", "old")
+    before = used(r.guest)
     copy = r.spawn("bash", "-c", script, r.source(noise(24 * MIB)), r.work / "file")
     assert NO_SPACE in r.complaint(copy)
     r.assert_left_with("file")
     r.assert_holds("file", b"old")
     r.assert_reported(r.guest.path("file"))
-    wait_until(lambda: used(r.guest) < MIB, "the parts to go", interval=0.2)
+    wait_until(lambda: used(r.guest) < before + MIB, "the parts to go", interval=0.2)
 
     assert (r.work / "file").read_text() == "old"
     r.finish(r.spawn("cp", r.source(b"new"), r.work / "file"))
@@ -75,10 +76,10 @@ def test_rm_works_on_a_full_disk(rig, small_disk, full_at_mount):
 @pytest.mark.parametrize("redirection", [">", ">>"])
 def test_a_close_error_that_the_shell_ignores_is_logged(rig, small_disk, redirection):
     r = rig(server=small_disk(4 * MIB))
-    old = noise(64 * 1024)  # Whole pages, so that an append needs a new one.
+    old = noise(4096)  # A whole page, so that either write needs a new one.
     r.guest.write("precious", old)
     fill(r.guest)
-    r.spawn("bash", "-c", f'echo new {redirection}"$0"', r.work / "precious").wait()
+    r.spawn("bash", "-c", f'printf %04099d 0 {redirection}"$0"', r.work / "precious").wait()
     if r.mnt.writeback:
         assert run("sync", r.mnt.path, check=False).returncode != 0
     r.assert_reported(r.guest.path("precious"))

@@ -147,6 +147,6 @@ def test_a_later_mount_sweeps_after_a_crash_but_not_after_the_living(rig, privat
     doomed.assert_holds("file", b"old")
 
     def parts():
-        return living.guest.sh("find /var/tmp/e2bfs-* -type f -size +64k")
+        return living.guest.sh("find /var/tmp/e2bfs-* -type f -size +64k ! -perm -u+x")
 
     wait_until(lambda: not parts(), "the spool to be swept", interval=0.2)

@@ -153,15 +153,15 @@ def test_tidying_up_does_not_compete_with_the_retries_of_an_upload(rig):
     """Where only some requests get through, a script after each failure could take every turn."""
     r = rig()
     with open(r.work / "file", "wb", buffering=0) as file:
-        r.wire.inject("cut", when="after", path="/files")
-        file.write(noise(300 * KIB))
+        r.wire.inject("cut", path="/files")
+        file.write(noise(1200 * KIB))
         scripts = r.mnt.counter("scripts")
         wait_until(lambda: r.wire.counters().injected >= 7, "some failed uploads")
         scripts = r.mnt.counter("scripts") - scripts
         r.wire.heal()
     r.mnt.settle()
-    assert scripts <= 1  # The file's creation.
-    r.assert_holds("file", noise(300 * KIB))
+    assert scripts <= 1  # The stream.
+    r.assert_holds("file", noise(1200 * KIB))
     r.assert_left_with("file")
 
 

@@ -40,10 +40,12 @@ static struct node *allocate(struct files *files, enum node_state state, mode_t 
 	node->files = files;
 	node->state = state;
 	node->status.mode = type;
+	list_init(&node->sibling);
 	if (S_ISDIR(type)) {
 		node->directory = NEW(struct directory);
 		node->directory->node = node;
 		list_init(&node->directory->children);
+		list_init(&node->directory->departed);
 		list_init(&node->directory->use.recent);
 	}
 	return node;
@@ -84,6 +86,7 @@ static void destroy(struct node *node)
 {
 	node_identify(node, (struct file_id){ 0 });
 	node_forget_xattrs(node);
+	list_remove(&node->sibling);
 	if (node->directory)
 		list_remove(&node->directory->use.recent);
 	free(node->directory);
@@ -127,6 +130,8 @@ void node_unlink(struct node *node, enum node_state state)
 	node_transition(node, state);
 	if (node->parent)
 		leave_parent(node);
+	if (state == NODE_LOST && node->version.readers)
+		list_append(&node->parent->directory->departed, &node->sibling);
 	node_ref(node->parent);
 	collect(node);
 }
@@ -153,6 +158,7 @@ void node_move(struct node *node, struct node *directory, const char *name)
 		leave_parent(node);
 	} else {
 		held_parent = node->parent;
+		list_remove(&node->sibling);
 		node_transition(node, NODE_PRESENT);
 	}
 	join_parent(node, directory, xstrdup(name));

@@ -33,6 +33,7 @@ struct directory {
 	struct node *node;
 	struct list children;
 	size_t child_count;
+	struct list departed; /* Children that were lost while they had readers. */
 	struct table_slot id_slot;
 
 	struct vouch listed;   /* freshness.c's. */
@@ -104,6 +105,7 @@ struct node {
 		uint64_t displacement;
 		off_t size;
 		unsigned rewrites;
+		double displaced_at;
 	} told;
 
 	/* The queue's: how many changes to it are under way, how many of them decide its name or

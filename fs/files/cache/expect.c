@@ -37,6 +37,8 @@ struct node *expect_new(struct node *directory, const char *name, enum node_stat
 		status->gid = directory->status.gid;
 		status->mode |= S_ISDIR(mode) ? S_ISGID : 0;
 	}
+	if (S_ISDIR(mode))
+		status->traits = directory->status.traits & TRAIT_DEFAULT_ACL;
 	status->atime = status->mtime = status->ctime = wall_now();
 	expect_rights(node);
 	node->seen.digest = UNKNOWN_DIGEST;

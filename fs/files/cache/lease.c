@@ -97,6 +97,7 @@ void revoke_name(struct node *node)
 	const struct files_observer *observer = &node->files->observer;
 
 	revoke_status(node);
+	node->told.displaced_at = monotonic_now();
 	if (!name_is_leased(node))
 		return;
 	node->told.displacement = ++displacements;

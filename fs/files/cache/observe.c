@@ -352,7 +352,8 @@ void observe_subject(struct node *node, enum change_kind kind, const struct outc
 	if (!bind(node, &sighting->status))
 		return;
 
-	if (was_identified && outcome->ctime_before.tv_sec &&
+	/* A directory is not reported on after each change of ours. */
+	if (was_identified && !node->directory && outcome->ctime_before.tv_sec &&
 	    !same_time(outcome->ctime_before, node->seen.ctime))
 		note_meddling(node, kind, &sighting->status);
 	if (outcome->fingerprint.size && !node->version.fingerprint.size && !status_is_ahead(node))

@@ -7,7 +7,11 @@
 #include "../fetch/ensure.h"
 #include "../fetch/guesses.h"
 #include "../fetch/ways.h"
+#include "../read/reader.h"
 #include "status.h"
+
+#define MOST_TRIES 8
+#define JUST_ROTATED 0.25 /* Seconds. */
 
 /* Whoever waits for a lock file to go should not wait for the cache too. */
 static int recheck_lock(struct call *call, struct node *directory, const char *name)
@@ -34,12 +38,31 @@ static int check_search(struct call *call, struct node *directory)
 	return r;
 }
 
+/* tail -F drops a log as soon as its name means another file, since fstat() has just shown no more
+ * lines. That answer may have been older than the rotation, so the name waits for its reader. */
+static struct node *find_unfinished_log(struct call *call, struct node *directory, const char *name)
+{
+	LIST_EACH(each, &directory->directory->departed, struct node, sibling) {
+		if (!streq(each->name, name) ||
+		    each->told.displaced_at < monotonic_now() - JUST_ROTATED)
+			continue;
+		AUTO_NODE *log = node_ref(each);
+		return follower_is_behind(call, log) ? TAKE(log) : NULL;
+	}
+	return NULL;
+}
+
 static int look_up(struct call *call, struct node *directory, const char *name,
 		   struct node_entry *out)
 {
 	AUTO_NODE *child = NULL;
 
 	int r = find_child(call, directory, name, &child);
+	AUTO_NODE *log = find_unfinished_log(call, directory, name);
+	if (log) {
+		*out = node_lease_entry(log);
+		return 0;
+	}
 	if (r == 0 && !child->opens)
 		r = ensure_status(call, child);
 	else if (r == 0)
@@ -58,10 +81,6 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 
 int node_lookup(struct call *call, struct node *directory, const char *name, struct node_entry *out)
 {
-	enum {
-		MOST_TRIES = 8
-	};
-
 	LOCKED(&directory->files->lock);
 	int r = check_search(call, directory);
 	if (r == 0)

@@ -72,8 +72,9 @@ static void release(struct open_file *file)
 			queue_hurry(node->files, draft->last_change);
 	}
 	draft_unref(draft);
+	if (--node->opens == 0)
+		draft_abandon(node->draft);
 	pin_release(node);
-	node->opens--;
 	node->files->counts.holders--;
 	free(file);
 }

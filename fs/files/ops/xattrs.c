@@ -98,22 +98,47 @@ int node_list_xattrs(struct call *call, struct node *node, struct buf *names)
 	return 0;
 }
 
-/* The mode that says all that the ACL does, or -1. cp -p sets one of these on every file. */
-static int equivalent_mode(struct wire_bytes acl)
-{
-	static const uint16_t tags[] = { ACL_USER_OBJ, ACL_GROUP_OBJ, ACL_OTHER };
-	struct posix_acl_xattr_entry entries[COUNT_OF(tags)];
-	int mode = 0;
+#define ACL_HEADER sizeof(struct posix_acl_xattr_header)
+#define ACL_ENTRY sizeof(struct posix_acl_xattr_entry)
 
-	if (acl.length != sizeof(struct posix_acl_xattr_header) + sizeof(entries))
-		return -1;
-	memcpy(entries, acl.data + sizeof(struct posix_acl_xattr_header), sizeof(entries));
-	for (size_t i = 0; i < COUNT_OF(tags); i++) {
-		if (le16toh(entries[i].e_tag) != tags[i])
-			return -1;
-		mode = mode << 3 | (le16toh(entries[i].e_perm) & S_IRWXO);
+/* The permission bits that go with an ACL. Its mask comes after its group, and replaces that. */
+static mode_t mode_of_acl(const char *acl, size_t length)
+{
+	mode_t owner = 0, group = 0, others = 0;
+
+	for (size_t at = ACL_HEADER; at + ACL_ENTRY <= length; at += ACL_ENTRY) {
+		struct posix_acl_xattr_entry entry;
+		memcpy(&entry, acl + at, sizeof(entry));
+		unsigned tag = le16toh(entry.e_tag);
+		mode_t rights = le16toh(entry.e_perm) & S_IRWXO;
+		if (tag == ACL_USER_OBJ)
+			owner = rights;
+		else if (tag == ACL_GROUP_OBJ || tag == ACL_MASK)
+			group = rights;
+		else if (tag == ACL_OTHER)
+			others = rights;
 	}
-	return mode;
+	return owner << 6 | group << 3 | others;
+}
+
+/* Whether a mode says all that it does. cp -p sets one of these on every file. */
+static bool is_plain_acl(const char *name, size_t length)
+{
+	return streq(name, ACCESS_ACL) && length == ACL_HEADER + 3 * ACL_ENTRY;
+}
+
+int node_creation_mask(struct call *call, struct node *directory, mode_t umask)
+{
+	LOCKED(&directory->files->lock);
+	AUTO_BUF acl = { 0 };
+
+	if (!(directory->status.traits & TRAIT_DEFAULT_ACL))
+		return (int)umask;
+
+	int r = get(call, directory, DEFAULT_ACL, &acl);
+	if (r < 0)
+		return r == -ENODATA ? (int)umask : r;
+	return (int)(~mode_of_acl(acl.data, acl.length) & ACCESSPERMS);
 }
 
 static int change_xattr(struct call *call, struct node *node, struct change *change)
@@ -162,16 +187,16 @@ int node_set_xattr(struct call *call, struct node *node, const char *name, const
 	struct change change = { .kind = CHANGE_SET_XATTR,
 				 .xattr = { { name, { value, length } }, flags } };
 	struct attribute_change chmod = { .fields = SET_MODE };
-	int mode = streq(name, ACCESS_ACL) ? equivalent_mode(change.xattr.pair.value) : -1;
 
 	{
 		LOCKED(&node->files->lock);
 		int r = prepare(call, node, name);
 		if (r < 0)
 			return r;
-		if (mode < 0 || may_have(node, name))
+		if (!is_plain_acl(name, length) || may_have(node, name))
 			return change_xattr(call, node, &change);
-		chmod.mode = (node->status.mode & (S_ISUID | S_ISGID | S_ISVTX)) | mode;
+		chmod.mode = (node->status.mode & (S_ISUID | S_ISGID | S_ISVTX)) |
+			     mode_of_acl(value, length);
 		if (chmod.mode == (node->status.mode & ALLPERMS))
 			return 0;
 	}

@@ -314,9 +314,9 @@ static size_t take_outcomes(struct files *files, const struct flight *flight)
 		struct outcome outcome = { 0 };
 		wire_outcome(&wire, &outcome);
 		if (outcome.error) {
+			int error = record_error(first_record(files->queue), outcome.error);
 			files->queue->halted = true;
-			fail_first(files, -outcome.error,
-				   *outcome.why ? outcome.why : strerror(outcome.error));
+			fail_first(files, -error, *outcome.why ? outcome.why : strerror(error));
 		} else {
 			record_free(end_first(files, 0, &outcome, flight->asked, NULL));
 		}

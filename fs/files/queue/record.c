@@ -178,6 +178,13 @@ unsigned record_reports(const struct record *record)
 	return reports;
 }
 
+int record_error(const struct record *record, int error)
+{
+	/* It is too late for the kernel to walk the path again, and find the directory gone. */
+	return error == ESTALE && record->kind == CHANGE_PUBLISH && record->names[0] ? ENOENT
+										     : error;
+}
+
 char *record_sentence(const struct record *record, const char *cause)
 {
 	return xasprintf("cannot %s %s: %s", verbs[record->kind], record->path, cause);

@@ -73,5 +73,7 @@ void record_end(struct record *record, const struct outcome *outcome, double ask
 
 /* What the outcome should tell, if the record is sent now. */
 unsigned record_reports(const struct record *record);
+/* The errno for a user, from the guest's. */
+int record_error(const struct record *record, int error);
 /* The caller owns it. */
 char *record_sentence(const struct record *record, const char *cause);

@@ -192,15 +192,21 @@ static int outdated(struct call *call, const struct node *node)
 	return fail(call, -ESTALE, "%s was changed in the sandbox while it was being read", path);
 }
 
-/* Where the caller's descriptor stands. */
+/* Where the caller's descriptor stands, or else negative. */
+static off_t caller_position(const struct call *call, struct node *node)
+{
+	uint64_t number = node_number(node);
+
+	UNLOCKED(&node->files->lock);
+	return task_file_position(call->pid, number);
+}
+
 static off_t find_position(const struct call *call, struct reader *reader)
 {
 	const struct pass *pass = &reader->pass;
 	off_t guess = pass->reached_end ? pass->mark.size : pass->delivered;
-	uint64_t number = node_number(reader->node);
+	off_t position = caller_position(call, reader->node);
 
-	UNLOCKED(&reader->node->files->lock);
-	off_t position = task_file_position(call->pid, number);
 	return position < 0 ? guess : position;
 }
 
@@ -229,6 +235,18 @@ int reader_check(struct call *call, struct reader *reader)
 	}
 	catch_up(reader);
 	return r;
+}
+
+bool follower_is_behind(struct call *call, struct node *node)
+{
+	off_t position = caller_position(call, node);
+	bool was_at_end = false;
+
+	if (!node->content)
+		return false;
+	LIST_EACH(reader, &node->content->readers, struct reader, link)
+		was_at_end |= position >= MAX(reader->mark.size, reader->pass.mark.size);
+	return was_at_end && content_verify(call, node) == 0 && position < node->status.size;
 }
 
 static ssize_t read_unsized(struct call *call, struct reader *reader, char *buffer, size_t size,

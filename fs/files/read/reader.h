@@ -25,6 +25,9 @@ ssize_t reader_read(struct call *call, struct reader *reader, char *buffer, size
 		    off_t offset);
 int reader_check(struct call *call, struct reader *reader);
 
+/* Whether the caller has read the file to what was then its end, and more has come since. */
+bool follower_is_behind(struct call *call, struct node *node);
+
 /* They all go on with the present version, as after a lock has been taken. */
 void readers_restart(struct node *node);
 /* Returns how many of those at or below the node were in the middle of a file. */

@@ -2,7 +2,9 @@
 
 #include "../queue/queue.h"
 
-#define HEAD (256 * KIB)
+#define WHOLE_AT_ONCE (256 * KIB)
+/* A larger file may be opened only to be copied, or to be read elsewhere. */
+#define HEAD (16 * KIB)
 #define SMALL_FILE (128 * KIB)
 /* A file may have grown since its size was seen. */
 #define SLACK (4 * KIB)
@@ -148,7 +150,7 @@ struct range *fetch_head(struct content *content)
 	struct files *files = node->files;
 	AUTO_FREE struct selection *selection = NEW(struct selection);
 	const struct range *next = range_from(content, 0);
-	size_t length = MIN(node->status.size, HEAD - SLACK) + SLACK;
+	size_t length = node->status.size <= WHOLE_AT_ONCE ? node->status.size + SLACK : HEAD;
 
 	length = MIN(length, files->channel->download_pace.size);
 	if (next)

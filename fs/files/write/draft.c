@@ -84,9 +84,10 @@ void draft_unref(struct draft *draft)
 void draft_fail(struct draft *draft, int error, const char *sentence)
 {
 	struct node *node = draft->node;
-	/* A draft that is publishing holds itself. */
-	AUTO_DRAFT *held = draft->state == DRAFT_PUBLISHING ? draft : NULL;
+	/* A draft that is publishing, or kept, holds itself. */
+	AUTO_DRAFT *held = draft->state == DRAFT_PUBLISHING || draft->kept ? draft : NULL;
 
+	draft->kept = false;
 	if (draft->state == DRAFT_FAILED)
 		return;
 	draft->error = error;
@@ -310,7 +311,9 @@ void draft_close(struct draft *draft, bool force)
 {
 	if (draft->state == DRAFT_EDITING)
 		seal(draft);
-	if (draft->state != DRAFT_REPLACING || is_private(draft) ||
+	if (draft->state == DRAFT_REPLACING && is_private(draft) && !draft->kept)
+		draft_ref(draft)->kept = true;
+	if (draft->state != DRAFT_REPLACING || draft->kept ||
 	    !(force || draft->written || draft->node->state == NODE_UNBORN))
 		return;
 
@@ -320,6 +323,14 @@ void draft_close(struct draft *draft, bool force)
 	}
 	transition(draft_ref(draft), DRAFT_PUBLISHING);
 	publish_if_ready(draft);
+}
+
+void draft_abandon(struct draft *draft)
+{
+	if (!draft || !draft->kept)
+		return;
+	draft->kept = false;
+	draft_unref(draft);
 }
 
 void draft_replace(struct draft *draft, enum install how)

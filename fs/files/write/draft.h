@@ -34,6 +34,7 @@ struct draft {
 	bool written;
 	bool just_created; /* The file is empty and ours, so what comes can still come whole. */
 	bool harmless;     /* It replaces only that emptiness. */
+	bool kept;         /* The file has no name, so it stays here for those who have it open. */
 
 	struct payload filling;
 	bool appending;
@@ -80,6 +81,9 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 /* Sends off all that was written. New content is published too, if there is any, or with `force`
  * even if there is none. */
 void draft_close(struct draft *draft, bool force);
+
+/* For the last close of its file. Accepts NULL. */
+void draft_abandon(struct draft *draft);
 
 /* Waits until a change of the caller's may follow all that was written. That must be made with
  * draft_record(), and before the lock is let go. */

@@ -77,6 +77,8 @@ int node_list_xattrs(struct call *call, struct node *node, struct buf *names);
 int node_set_xattr(struct call *call, struct node *node, const char *name, const char *value,
 		   size_t length, int flags);
 int node_remove_xattr(struct call *call, struct node *node, const char *name);
+/* The bits that what is made in the directory must lack: the umask, unless it has a default ACL. */
+int node_creation_mask(struct call *call, struct node *directory, mode_t umask);
 
 struct open_file;
 

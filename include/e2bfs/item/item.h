@@ -125,6 +125,8 @@ struct item_ops {
 	int (*list)(struct call *call, struct item directory, struct listing *out);
 	int (*sync_directory)(struct call *call, struct item directory);
 
+	/* The bits that what is made in it must lack. NULL leaves it to the umask. */
+	int (*creation_mask)(struct call *call, struct item directory, mode_t umask);
 	int (*create)(struct call *call, struct item directory, const char *name, mode_t mode,
 		      int flags, struct entry *out, struct handle **handle);
 	/* mkdir, symlink and mknod. */
