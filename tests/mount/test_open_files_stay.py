@@ -158,6 +158,18 @@ def test_a_shell_keeps_its_directory(mount, guest, settle, change, place, seen):
     assert sorted(guest.sh("find * -type f").split()) == [f"{place}/new", f"{place}/sub/f"]
 
 
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("x", path)])
+def test_a_name_is_made_in_the_directory_that_has_the_path_now(mount, guest, settle, make):
+    guest.sh("mkdir d")
+    work = mount("cache_timeout=60").at(guest)
+    os.listdir(work / "d")
+    guest.sh("mv d e; mkdir d")
+    (work / "refresh.lock").mkdir()  # e2bfs looks again, while the kernel keeps its names.
+    make(work / "d/made")
+    settle()
+    assert guest.sh("find . -name made") == "./d/made\n"
+
+
 @pytest.mark.also_dormice
 @pytest.mark.parametrize("size", [100, 12 * MIB], ids=["small", "large"])
 @pytest.mark.parametrize("seen", [False, True], ids=["at once", "after a look"])

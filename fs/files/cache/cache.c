@@ -90,6 +90,7 @@ static void destroy(struct node *node)
 	if (node->directory)
 		list_remove(&node->directory->use.recent);
 	free(node->directory);
+	free(node->told.old_path);
 	free(node->target);
 	free(node->name);
 	free(node);

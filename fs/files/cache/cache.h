@@ -106,6 +106,7 @@ struct node {
 		off_t size;
 		unsigned rewrites;
 		double displaced_at;
+		char *old_path; /* From which it was last displaced. */
 	} told;
 
 	/* The queue's: how many changes to it are under way, how many of them decide its name or

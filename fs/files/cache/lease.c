@@ -101,6 +101,8 @@ void revoke_name(struct node *node)
 	if (!name_is_leased(node))
 		return;
 	node->told.displacement = ++displacements;
+	free(node->told.old_path);
+	node->told.old_path = node_path(node);
 	if (node->opens && !node->directory && node_has_name(node) && observer->displaced) {
 		node->files->counts.holders++;
 		observer->displaced(observer->context, node_ref(node->parent), node->name);

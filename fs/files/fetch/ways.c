@@ -28,19 +28,8 @@ static struct node *find_doubtful(struct node *node, double asked)
 	return node;
 }
 
-static uint64_t last_displacement(const struct node *node)
+static int renew_way(struct call *call, struct node *node)
 {
-	uint64_t last = 0;
-
-	for (; node; node = node->parent)
-		if (node->told.displacement && name_is_leased(node))
-			last = MAX(last, node->told.displacement);
-	return last;
-}
-
-int check_way(struct call *call, struct node *node)
-{
-	struct warning *warning = &node->files->ways->warnings[(unsigned)call->pid % WARNINGS];
 	double asked = monotonic_now();
 
 	for (struct node *next; (next = find_doubtful(node, asked));) {
@@ -52,11 +41,78 @@ int check_way(struct call *call, struct node *node)
 		else if (r < 0)
 			return r;
 	}
+	return 0;
+}
 
-	uint64_t displacement = last_displacement(node);
-	if (!displacement ||
-	    (warning->thread == call->pid && warning->displacement >= displacement))
+static struct warning *warning_of(const struct call *call, const struct node *node)
+{
+	return &node->files->ways->warnings[(unsigned)call->pid % WARNINGS];
+}
+
+/* The last to have moved among the node and those above it, unless the caller has been told. */
+static struct node *find_displaced(const struct call *call, struct node *node)
+{
+	const struct warning *warning = warning_of(call, node);
+	uint64_t last = warning->thread == call->pid ? warning->displacement : 0;
+	struct node *displaced = NULL;
+
+	for (; node; node = node->parent) {
+		if (node->told.displacement > last && name_is_leased(node)) {
+			displaced = node;
+			last = node->told.displacement;
+		}
+	}
+	return displaced;
+}
+
+static int warn(const struct call *call, struct node *node)
+{
+	const struct node *displaced = find_displaced(call, node);
+
+	if (!displaced)
 		return 0;
-	*warning = (struct warning){ call->pid, displacement };
+	*warning_of(call, node) = (struct warning){ call->pid, displaced->told.displacement };
 	return -ESTALE;
+}
+
+int check_way(struct call *call, struct node *node)
+{
+	int r = renew_way(call, node);
+
+	return r < 0 ? r : warn(call, node);
+}
+
+/* Takes the path apart. */
+static bool leads_nowhere(struct call *call, struct node *start, char *path)
+{
+	AUTO_NODE *node = node_ref(start);
+
+	for (const char *name; (name = strsep(&path, "/"));) {
+		struct node *child = NULL;
+		if (!*name)
+			continue;
+		int r = find_child(call, node, name, &child);
+		if (r < 0)
+			return r == -ENOENT;
+		node_unref(node);
+		node = child;
+	}
+	return false;
+}
+
+int check_way_to_name(struct call *call, struct node *directory, const char *name)
+{
+	int r = renew_way(call, directory);
+	const struct node *displaced = find_displaced(call, directory);
+
+	if (r < 0 || !displaced)
+		return r;
+
+	AUTO_FREE char *between = node_path_from(directory, displaced);
+	AUTO_FREE char *by_path = xasprintf("%s/%s/%s", displaced->told.old_path, between, name);
+	AUTO_FREE char *from_within = xstrdup(name);
+	if (leads_nowhere(call, directory, from_within) &&
+	    leads_nowhere(call, cache_root(directory->files), by_path))
+		return -ENOENT;
+	return warn(call, directory);
 }

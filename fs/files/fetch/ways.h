@@ -11,3 +11,6 @@ struct ways *ways_new(void);
 
 /* For a call that has come to the node by a path. */
 int check_way(struct call *call, struct node *node);
+/* For a lookup. mkdir(2) and its kin do not try that again, so a name that is missing by either way
+ * is -ENOENT, and it is their next call that is told. */
+int check_way_to_name(struct call *call, struct node *directory, const char *name);

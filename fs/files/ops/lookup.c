@@ -24,12 +24,12 @@ static int recheck_lock(struct call *call, struct node *directory, const char *n
 	return recheck_name(call, child);
 }
 
-static int check_search(struct call *call, struct node *directory)
+static int check_search(struct call *call, struct node *directory, const char *name)
 {
 	if (!directory->directory)
 		return -ENOTDIR;
 
-	int r = check_way(call, directory);
+	int r = check_way_to_name(call, directory, name);
 	if (r == 0 && node_check_rights(directory, X_OK) < 0) {
 		r = ensure_status(call, directory);
 		if (r == 0)
@@ -82,7 +82,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 int node_lookup(struct call *call, struct node *directory, const char *name, struct node_entry *out)
 {
 	LOCKED(&directory->files->lock);
-	int r = check_search(call, directory);
+	int r = check_search(call, directory, name);
 	if (r == 0)
 		r = recheck_lock(call, directory, name);
 	if (r < 0)
