@@ -110,11 +110,11 @@ def test_jobs_logs_and_signal(mount, private_server):
     first = mount(server=server)
     commands = first.path / "commands"
     Job(commands, "done\x1b").start("echo out; echo err >&2; exit 3").wait()
-    Job(commands, "bad").start("true", terminal="wide").wait()
     script = "trap 'echo bye; exit' TERM # \x1b\necho hello; while sleep 0.05; do :; done"
     Job(commands, "long").start(script).await_output(b"hello")
 
     mnt = mount(server=server)
+    Job(mnt.path / "commands", "bad").start("true", terminal="wide").wait()
     Job(mnt.path / "code", "cell")
     assert mnt.ctl("jobs").stdout.splitlines() == [
         "NAME       STATUS   CODE  DETAIL",

@@ -237,10 +237,12 @@ def test_a_huge_log_costs_only_what_is_read(link, mount, guest):
 
 
 def test_a_command_that_fills_the_disk_fails_and_can_be_removed(mount, small_disk):
-    mnt = mount("log_cache=1M", server=small_disk(16 << 20))
+    server = small_disk(16 << 20)
+    mnt = mount("log_cache=1M", server=server)
+    room = int(server.guest().sh("echo $(($(stat -f -c '%a * %S' .)))"))
     job, next_job = (Job(mnt.path / "commands", name) for name in ("yes", "next"))
     assert "disk is full" in job.failure("yes")
-    assert len(job.stdout) > 15 << 20 and cache_size(mnt) <= 1 << 20
+    assert len(job.stdout) > room - (64 << 10) and cache_size(mnt) <= 1 << 20
     shutil.rmtree(job.path)
     assert next_job.run("echo room") == b"room\n"
 
