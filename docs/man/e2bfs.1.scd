@@ -76,6 +76,15 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 	_MOUNTPOINT_ and *e2bctl unmount* wait for them, and report any failure
 	since the last report. *e2bctl batch* gives the same to one command alone.
 
+*local_locks*
+	Keep *flock*(2) and *fcntl*(2) locks within the mount, where they cost no round
+	trip. Without it they hold against the sandbox and other mounts too.
+
+*exclusive*
+	Have the sandbox decide every *O_EXCL* create before *open*(2) returns, at a round
+	trip each. Without it, that is done only for names that look like locks, such
+	as _index.lock_.
+
 *cache_timeout=*_SECONDS_
 	How soon a change made in the sandbox shows. The work of a job of this mount
 	shows as soon as the job ends. Default: 1.

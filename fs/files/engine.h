@@ -34,6 +34,7 @@ struct files {
 	/* Does the periodic work, and says whether there is more. */
 	bool (*tick)(struct files *files);
 	bool ticking;
+	bool renewing; /* The lease of the locks. */
 
 	/* Each is private to the file of its name. */
 	struct cache *cache;
@@ -42,11 +43,13 @@ struct files {
 	struct failures *failures;
 	struct freshness *freshness;
 	struct guesses *guesses;
+	struct holders *holders;
 	struct inode_numbers *inode_numbers;
 	struct pins *pins;
 	struct queue *queue;
 	struct small_files *small_files;
 	struct space *space;
+	struct unlocks *unlocks;
 	struct ways *ways;
 };
 

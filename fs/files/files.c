@@ -6,6 +6,8 @@
 #include "fetch/leftovers.h"
 #include "fetch/ways.h"
 #include "ops/space.h"
+#include "ops/unlock.h"
+#include "queue/holders.h"
 #include "queue/pins.h"
 #include "read/reader.h"
 #include "read/small_files.h"
@@ -42,6 +44,7 @@ static bool tick(struct files *files)
 {
 	bool busy = drafts_tick(files);
 
+	busy |= unlocks_tick(files);
 	busy |= pins_tick(files);
 	busy |= queue_tick(files);
 	busy |= contents_tick(files, false);
@@ -91,11 +94,13 @@ struct files *files_new(struct channel *channel, struct budget *budget, const ch
 	files->failures = failures_new();
 	files->freshness = freshness_new();
 	files->guesses = guesses_new();
+	files->holders = holders_new();
 	files->inode_numbers = inode_numbers_new(sandbox_id);
 	files->pins = pins_new();
 	files->queue = queue_new();
 	files->small_files = small_files_new();
 	files->space = space_new();
+	files->unlocks = unlocks_new(files);
 	files->ways = ways_new();
 	look_around(files);
 	return files;
@@ -127,6 +132,8 @@ void files_close(struct files *files)
 
 	small_files_free(files->small_files);
 	queue_free(files->queue);
+	unlocks_free(files->unlocks);
+	holders_free(files->holders);
 	cache_free(files->cache);
 	failures_free(files->failures);
 	inode_numbers_free(files->inode_numbers);

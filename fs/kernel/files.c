@@ -6,6 +6,7 @@
 #include <e2bfs/base/task.h>
 #include <e2bfs/base/thread.h>
 
+#include "claims.h"
 #include "inodes.h"
 #include "reads.h"
 #include "streams.h"
@@ -23,6 +24,8 @@
 struct open_file {
 	struct list link;
 	struct handle *handle;
+	fuse_ino_t id;
+	bool only_reads;
 	/* The opener's, for the requests that the kernel makes on nobody's behalf. */
 	bool deferred;
 	pid_t batch;
@@ -52,7 +55,9 @@ static struct open_file *register_file(struct request *request, struct handle *h
 	info->fh = (uintptr_t)file;
 	info->direct_io = handle->direct;
 	info->keep_cache = handle->keep_cache;
-	info->noflush = (info->flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+	file->only_reads = (info->flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+	/* Any close ends its process's fcntl locks. */
+	info->noflush = file->only_reads && request->kernel->mount->options.local_locks;
 
 	LOCKED(&request->kernel->lock);
 	list_append(&request->kernel->open_files, &file->link);
@@ -69,6 +74,7 @@ static void release_file(struct kernel *kernel, struct call *call, struct open_f
 		pollers_forget(kernel->pollers, file->handle);
 	call->deferred = file->deferred;
 	call->batch = file->batch;
+	claims_release(&(struct claimant){ kernel->claims, call, file->handle, file->id });
 	file->handle->ops->release(call, file->handle);
 	if (call->why[0])
 		log_error("%s", call->why);
@@ -114,6 +120,7 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 	}
 
 	struct open_file *file = register_file(&request, handle, info);
+	file->id = id;
 	if (handle->ops->poll)
 		r = reply_stream_open(req, info);
 	else
@@ -144,6 +151,7 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 
 	struct open_file *file = register_file(&request, handle, info);
 	struct fuse_entry_param reply = inodes_remember(inodes, &entry, request.epoch);
+	file->id = reply.ino;
 	if (fuse_reply_create(req, &reply, info) < 0) {
 		release_orphan(request.kernel, file, false);
 		inodes_forget(inodes, reply.ino, 1);
@@ -281,21 +289,29 @@ static bool is_bystander(pid_t closer, pid_t writer)
 	       task_status_read(writer, &writing) && closing.process != writing.process;
 }
 
+static int flush_file(struct call *call, struct open_file *file)
+{
+	if (file->only_reads || is_bystander(call->pid, file->writer))
+		return 0;
+	file->writer = 0;
+	file->flushed = true;
+	return ASK(file->handle->ops, flush, 0, call, file->handle);
+}
+
 static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
 	REQUEST(request, req);
 	struct open_file *file = file_of(info);
+	struct claimant closer = { request.kernel->claims, &request.call, file->handle, id,
+				   info->lock_owner };
 
-	if (is_bystander(request.call.pid, file->writer)) {
-		reply_result(&request, 0);
-		return;
-	}
-	file->writer = 0;
-	file->flushed = true;
 	request.watch = WATCH_EXIT;
 	request.traffic.link = file->handle->link;
 	request.silence_limit = file->was_abandoned ? KILLED_SILENCE : EXIT_SILENCE;
-	int r = ASK(file->handle->ops, flush, 0, &request.call, file->handle);
+	int r = flush_file(&request.call, file);
+	int unlocked = claims_close(&closer);
+	if (r == 0 && unlocked != -EINTR)
+		r = unlocked;
 
 	/* Shells ignore the result of a close, so the log must have every failure. */
 	if (r == -EINTR) {

@@ -11,6 +11,7 @@ struct kernel {
 	struct mount *mount;
 	struct fuse_session *session;
 	struct inodes *inodes;
+	struct claims *claims;
 	struct parking *parking;
 	struct pollers *pollers;
 	atomic_bool parallel_lookups_unsaid; /* See handshake.c. */
@@ -29,6 +30,7 @@ struct handle *handle_of(const struct fuse_file_info *info);
 void add_name_operations(struct fuse_lowlevel_ops *ops);
 void add_file_operations(struct fuse_lowlevel_ops *ops);
 void add_directory_operations(struct fuse_lowlevel_ops *ops);
+void add_lock_operations(struct fuse_lowlevel_ops *ops);
 void add_xattr_operations(struct fuse_lowlevel_ops *ops);
 
 /* For what the kernel left open when the mount ended. An unmount may overtake the release of a

@@ -1,8 +1,11 @@
 kernel_sources = files(
+  'claims.c',
   'directories.c',
   'files.c',
   'handshake.c',
   'inodes.c',
+  'lock_ranges.c',
+  'locks.c',
   'names.c',
   'reads.c',
   'request.c',

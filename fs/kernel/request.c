@@ -22,6 +22,8 @@ static bool caller_has_left(struct request *request)
 	bool interrupted = fuse_req_interrupted(request->req);
 	struct task_status task;
 
+	if (request->watch == WATCH_ANY_SIGNAL)
+		return interrupted;
 	if (!interrupted && request->watch == WATCH_INTERRUPT)
 		return false;
 	/* The signals of a caller that we cannot see may be fatal, and it must not hang. */

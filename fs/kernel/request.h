@@ -10,6 +10,8 @@
 enum caller_watch {
 	/* The kernel sends an interrupt, once, for any signal. Only a fatal one counts. */
 	WATCH_INTERRUPT,
+	/* But any signal ends the wait for a lock. */
+	WATCH_ANY_SIGNAL,
 	/* Reads ahead get no interrupt, and outlive their process. */
 	WATCH_PROCESS,
 	/* Nor can the close of an exiting process be interrupted. */

@@ -10,6 +10,7 @@
 #include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
 
+#include "claims.h"
 #include "handshake.h"
 #include "inodes.h"
 #include "reads.h"
@@ -106,6 +107,7 @@ struct kernel *kernel_new(struct mount *mount)
 
 	kernel->mount = mount;
 	kernel->inodes = inodes_new();
+	kernel->claims = claims_new();
 	kernel->parking = parking_new();
 	kernel->pollers = pollers_new();
 	pthread_mutex_init(&kernel->lock, NULL);
@@ -122,6 +124,7 @@ void kernel_free(struct kernel *kernel)
 	if (!kernel)
 		return;
 
+	claims_free(kernel->claims);
 	parking_free(kernel->parking);
 	pollers_free(kernel->pollers);
 	inodes_free(kernel->inodes);
@@ -151,6 +154,8 @@ static struct fuse_session *new_session(struct kernel *kernel, const struct kern
 	add_file_operations(&ops);
 	add_directory_operations(&ops);
 	add_xattr_operations(&ops);
+	if (!kernel->mount->options.local_locks)
+		add_lock_operations(&ops);
 	fuse_opt_add_opt_escaped(&options, name);
 
 	char *words[] = { "e2bfs", options, NULL };

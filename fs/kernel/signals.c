@@ -9,7 +9,7 @@ static const int endings[] = { SIGHUP, SIGINT, SIGTERM };
 static struct {
 	struct fuse_session *session;
 	atomic_bool *stopping;
-	atomic_bool postponing;
+	atomic_uint postponing;
 	atomic_int caught;
 } shared;
 
@@ -53,7 +53,7 @@ bool signals_postpone(void)
 	if (shared.caught)
 		return false;
 
-	shared.postponing = true;
+	shared.postponing++;
 	if (!shared.caught)
 		return true;
 	signals_resume(); /* The signal came just now, and may have been put off. */
@@ -62,7 +62,6 @@ bool signals_postpone(void)
 
 void signals_resume(void)
 {
-	shared.postponing = false;
-	if (shared.caught)
+	if (--shared.postponing == 0 && shared.caught)
 		kill(getpid(), shared.caught);
 }

@@ -4,7 +4,7 @@
  * ours that waits in the kernel for one of those would never return, and not even SIGKILL would end
  * the process. Here a signal cancels all calls, and stops the loop when no such wait is under way.
  *
- * Threads: the first three are for the main thread, and the last two for one thread at a time. */
+ * Threads: the first three are for the main thread, and the last two for any. */
 #pragma once
 
 #include "layer.h"

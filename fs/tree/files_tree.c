@@ -397,6 +397,17 @@ static ssize_t op_copy(struct call *call, struct handle *from, off_t from_offset
 	return file_copy(call, file_of(from), from_offset, file_of(to), to_offset, length);
 }
 
+static int op_lock(struct call *call, struct handle *handle, struct lock *lock)
+{
+	return file_lock(call, file_of(handle), lock);
+}
+
+static int op_unlock(struct call *call, struct handle *handle, const struct unlock *unlock,
+		     bool waits)
+{
+	return file_unlock(call, file_of(handle), unlock, waits);
+}
+
 static void op_release(struct call *call, struct handle *handle)
 {
 	file_release(file_of(handle), !call->cancelled);
@@ -412,6 +423,8 @@ static const struct handle_ops file_ops = {
 	.sync = op_sync,
 	.allocate = op_allocate,
 	.copy = op_copy,
+	.lock = op_lock,
+	.unlock = op_unlock,
 	.release = op_release,
 };
 

@@ -23,12 +23,6 @@ void wire_change_terms(struct wire *wire, struct change_terms *terms)
 	wire_u64(wire, &terms->era);
 }
 
-void wire_reports(struct wire *wire, unsigned *reports)
-{
-	WIRE_NUMBER(wire, *reports, ALL_REPORTS);
-	wire_number(wire, 0, 0);
-}
-
 static void wire_time_or_now(struct wire *wire, struct timespec *time)
 {
 	bool now = wire->out && time->tv_nsec == UTIME_NOW;

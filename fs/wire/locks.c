@@ -24,6 +24,7 @@ void wire_lock_reply(struct wire *wire, struct lock_reply *reply)
 {
 	wire_u64(wire, &reply->era);
 	wire_lock_range(wire, &reply->obstacle);
+	wire_sighting(wire, &reply->sighting);
 	wire_require(wire, reply->era);
 }
 

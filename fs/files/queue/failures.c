@@ -23,8 +23,10 @@ struct failures {
 
 struct writer writer_of(const struct call *call)
 {
-	struct writer writer = { call->batch, call->batch != 0, call->deferred };
+	struct writer writer = { call->batch, call->batch != 0, call->deferred, call->pid };
 
+	if (call->pid > 0)
+		writer.group = MAX(getpgid(call->pid), 0);
 	if (!writer.is_batch && writer.deferred && call->pid > 0)
 		writer.leader = MAX(getsid(call->pid), 0);
 	return writer;

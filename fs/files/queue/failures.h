@@ -7,7 +7,8 @@
 struct writer {
 	pid_t leader; /* 0 for nobody in particular. */
 	bool is_batch;
-	bool deferred; /* It does not wait for its changes. */
+	bool deferred;       /* It does not wait for its changes. */
+	pid_t thread, group; /* By which it is known whose locks it has. */
 };
 
 /* Needs no lock. */

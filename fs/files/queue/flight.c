@@ -27,7 +27,7 @@ void flight_free(struct flight *flight)
 bool flight_board(struct flight *flight, struct record *record)
 {
 	size_t bytes = flight->bytes + record->payload.length;
-	unsigned reports = record_reports(record);
+	struct change_terms terms = { record_reports(record), record->era };
 
 	if (flight->count &&
 	    (flight->count == MOST_CHANGES || flight->changes.length > LONGEST_CHANGES ||
@@ -37,7 +37,7 @@ bool flight_board(struct flight *flight, struct record *record)
 	if (flight->count++ == 0)
 		flight->first = record;
 	flight->bytes = bytes;
-	wire_reports(WIRE_WRITER(&flight->changes), &reports);
+	wire_change_terms(WIRE_WRITER(&flight->changes), &terms);
 	buf_add(&flight->changes, record->encoded.data, record->encoded.length);
 	payload_add_iovecs(&record->payload, &flight->iovecs);
 	record_transition(record, RECORD_SENT);

@@ -2,6 +2,7 @@
 
 #include "../cache/freshness.h"
 #include "flight.h"
+#include "holders.h"
 
 /* Seconds for which records that nobody waits for gather. */
 #define GATHERING 0.04
@@ -84,6 +85,7 @@ static void add_record(struct files *files, struct record *record)
 
 	record->number = ++queue->submitted;
 	record->submitted = monotonic_now();
+	record->era = holders_era_for(files, record);
 	record->withheld = record->destroys && !record->waiter &&
 			   failures_check(&(struct call){ 0 }, files, record->writer) < 0;
 	record_begin(record);

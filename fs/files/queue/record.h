@@ -54,6 +54,7 @@ struct record {
 	struct list link;
 	enum record_state state;
 	uint64_t number;
+	uint64_t era; /* Of the locks on which it rests, or 0. */
 	double submitted;
 	struct waiter *waiter;
 	bool withheld;

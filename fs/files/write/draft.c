@@ -524,12 +524,22 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 	return draft_result(call, draft);
 }
 
-static struct draft *find_publishing(const struct files *files, double before)
+void drafts_send_off(struct files *files,
+		     bool (*is_finished)(const void *context, const struct draft *draft),
+		     const void *context)
+{
+	LIST_EACH(draft, &files->drafts->all, struct draft, link)
+		if (draft->state == DRAFT_EDITING ||
+		    (draft->state == DRAFT_REPLACING && is_finished && is_finished(context, draft)))
+			draft_close(draft, true);
+}
+
+bool drafts_are_publishing(const struct files *files, double before)
 {
 	LIST_EACH(draft, &files->drafts->all, struct draft, link)
 		if (draft->state == DRAFT_PUBLISHING && draft->filling_since <= before)
-			return draft;
-	return NULL;
+			return true;
+	return false;
 }
 
 int drafts_flush(struct call *call, struct files *files)
@@ -537,10 +547,8 @@ int drafts_flush(struct call *call, struct files *files)
 	double began = monotonic_now();
 	int r = 0;
 
-	LIST_EACH(draft, &files->drafts->all, struct draft, link)
-		if (draft->state == DRAFT_EDITING)
-			seal(draft);
-	while (r == 0 && find_publishing(files, began))
+	drafts_send_off(files, NULL, NULL);
+	while (r == 0 && drafts_are_publishing(files, began))
 		r = files_wait(call, files);
 	return r;
 }

@@ -94,6 +94,13 @@ struct record *draft_record(struct draft *draft, struct change *change);
 /* Makes the record's failure the draft's. Submit it at once. */
 void draft_sponsor(struct draft *draft, struct record *record);
 
+/* Sends off what is being edited, and the new content for which is_finished() is true, if that is
+ * not NULL. */
+void drafts_send_off(struct files *files,
+		     bool (*is_finished)(const void *context, const struct draft *draft),
+		     const void *context);
+/* Whether any that was written before that time is yet to have its publication queued. */
+bool drafts_are_publishing(const struct files *files, double before);
 /* Sends off what is being edited, and waits until what is being published is in the queue. */
 int drafts_flush(struct call *call, struct files *files);
 size_t drafts_cancel(struct node *within);

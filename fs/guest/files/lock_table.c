@@ -10,6 +10,7 @@
 #include "descriptor.h"
 #include "filesystem.h"
 #include "locking.h"
+#include "status.h"
 
 struct holder {
 	struct list link;
@@ -170,7 +171,8 @@ static int try_lock(struct call *call, int fd, const struct lock_request *reques
 }
 
 static int attempt_lock(const struct holdings *holdings, struct call *call,
-			const struct lock_request *request, struct lock_reply *reply)
+			const struct lock_request *request, struct lock_reply *reply,
+			struct sight *sight)
 {
 	struct lock_table *table = holdings->locks;
 	AUTO_CLOSE int fd = join_holder(holdings, request);
@@ -179,6 +181,9 @@ static int attempt_lock(const struct holdings *holdings, struct call *call,
 	if (fd >= 0) {
 		UNLOCKED(&table->mutex);
 		r = try_lock(call, fd, request, &reply->obstacle);
+		if (r == 0 && reply->obstacle.strength == STRENGTH_NONE &&
+		    sight_at(fd, "", sight) == 0)
+			reply->sighting = sight->sighting;
 	}
 	if (reply->era != table->era)
 		return -EAGAIN;
@@ -206,8 +211,9 @@ int serve_lock(const struct holdings *holdings, struct errand *errand)
 
 	struct attempt attempt = { .holder = request.holder, .call = &errand->call };
 	struct lock_reply reply = { .era = table->era };
+	struct sight sight;
 	list_append(&table->attempts, &attempt.link);
-	r = attempt_lock(holdings, &errand->call, &request, &reply);
+	r = attempt_lock(holdings, &errand->call, &request, &reply, &sight);
 	list_remove(&attempt.link);
 	pthread_cond_broadcast(&table->attempt_ended);
 

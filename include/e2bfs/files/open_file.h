@@ -2,6 +2,7 @@
  * Threads: call from any thread, many at once, except that nothing may overlap the release. */
 #pragma once
 
+#include <e2bfs/files/lock.h>
 #include <e2bfs/files/node.h>
 
 struct opened {
@@ -28,6 +29,14 @@ int file_allocate(struct call *call, struct open_file *file, int mode, off_t off
 /* Inside the sandbox. May copy less than was asked. */
 ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 		  struct open_file *to, off_t to_offset, size_t length);
+
+/* -EWOULDBLOCK if somebody is in the way. Once it is granted, nothing is read from an older cache.
+ * Whatever the result, the holder must be ended; after any other failure it may have the lock. No
+ * end may overlap a lock of the same holder. */
+int file_lock(struct call *call, struct open_file *file, struct lock *lock);
+/* Through any open file of the node. The sandbox gets all earlier writes first, even if the call
+ * gives up or never `waits`. -ENOLCK if the holder's locks are known to have been lost. */
+int file_unlock(struct call *call, struct open_file *file, const struct unlock *unlock, bool waits);
 
 /* If the call gives up, the work goes on in the background. */
 int file_flush(struct call *call, struct open_file *file);

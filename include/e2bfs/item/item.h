@@ -14,6 +14,7 @@
 #include <e2bfs/base/buf.h>
 #include <e2bfs/base/call.h>
 #include <e2bfs/files/attributes.h>
+#include <e2bfs/files/lock.h>
 
 struct link;
 
@@ -81,6 +82,10 @@ struct handle_ops {
 	int (*sync)(struct call *call, struct handle *handle);
 	int (*allocate)(struct call *call, struct handle *handle, int mode, off_t offset,
 			off_t length);
+	/* For a file whose locks hold beyond this mount: as file_lock() and file_unlock(). */
+	int (*lock)(struct call *call, struct handle *handle, struct lock *lock);
+	int (*unlock)(struct call *call, struct handle *handle, const struct unlock *unlock,
+		      bool waits);
 	/* Asked only of handles with the same operations. */
 	ssize_t (*copy)(struct call *call, struct handle *from, off_t from_offset,
 			struct handle *to, off_t to_offset, size_t length);

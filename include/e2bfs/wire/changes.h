@@ -165,7 +165,5 @@ struct outcome {
 
 void wire_batch_head(struct wire *wire, struct batch_head *head);
 void wire_change_terms(struct wire *wire, struct change_terms *terms);
-/* Terms with no era. */
-void wire_reports(struct wire *wire, unsigned *reports);
 void wire_change(struct wire *wire, struct change *change);
 void wire_outcome(struct wire *wire, struct outcome *outcome);

@@ -54,6 +54,7 @@ struct lock_reply {
 	uint64_t era;
 	/* With STRENGTH_NONE if there is none. Only a test tells more than that. */
 	struct lock_range obstacle;
+	struct sighting sighting; /* Of the file, once a lock has been granted. */
 };
 
 /* REQUEST_LOCK_ERA has no arguments, and the reply's head is the era. Like any request, it renews

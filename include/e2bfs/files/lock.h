@@ -1,0 +1,14 @@
+/* What a program asks of flock(2) or fcntl(2). Plain values. */
+#pragma once
+
+#include <e2bfs/wire/locks.h>
+
+struct lock {
+	/* Stands for one owner's locks of one family on one file, until a `struct unlock` ends it.
+	 * Numbers are never used again. */
+	uint64_t holder;
+	bool is_flock;
+	enum lock_manner manner; /* MANNER_WAIT has no limit here. */
+	/* A test replaces it with what is in the way, which may have STRENGTH_NONE. */
+	struct lock_range range;
+};
