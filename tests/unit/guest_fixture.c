@@ -73,7 +73,7 @@ struct stat stat_of(const char *path)
 	return status;
 }
 
-const char *content_of(const char *path)
+const char *text_in(const char *path)
 {
 	size_t size = stat_of(path).st_size + 1;
 	char *text = kept(xmalloc(size));

@@ -30,7 +30,7 @@ void *kept(void *memory);
 /* What the sandbox does and sees. */
 void put(const char *path, const char *text);
 void shell(const char *command);
-const char *content_of(const char *path);
+const char *text_in(const char *path);
 /* Sorted, each with a space after it. A hidden name is "#" and its number. */
 const char *names_in(const char *path);
 struct stat stat_of(const char *path);

@@ -5,12 +5,16 @@ units = [
   'cell_output',
   'chunk_log',
   'e2b_toml',
+  'engine_cache',
+  'engine_changes',
+  'engine_locks',
   'env_file',
   'guest_changes',
   'guest_locks',
   'guest_looks',
   'guest_once',
   'link_target',
+  'lock_ranges',
   'options',
   'progress',
   'replies',
@@ -32,14 +36,22 @@ near_guest = declare_dependency(
 )
 
 guest_fixture = declare_dependency(sources: 'guest_fixture.c', dependencies: near_guest)
+engine_fixture = declare_dependency(sources: 'engine_fixture.c', dependencies: guest_fixture)
 
 # Those of them that test a part of a program.
 parts = {
   'account': declare_dependency(include_directories: '../../fs/account'),
+  'engine_cache': engine_fixture,
+  'engine_changes': engine_fixture,
+  'engine_locks': engine_fixture,
   'guest_changes': guest_fixture,
   'guest_locks': guest_fixture,
   'guest_looks': guest_fixture,
   'guest_once': guest_fixture,
+  'lock_ranges': declare_dependency(
+    sources: '../../fs/kernel/lock_ranges.c',
+    include_directories: '../../fs/kernel',
+  ),
   'options': declare_dependency(sources: '../../fs/options.c', include_directories: '../../fs'),
   'progress': declare_dependency(
     sources: '../../tools/e2bctl/progress.c',

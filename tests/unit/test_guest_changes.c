@@ -49,7 +49,7 @@ static void a_new_file_appears_whole_with_its_mode(void **state)
 	change.time = (struct timespec){ 1000, 5 };
 	struct outcome outcome = apply(change, "hello");
 	assert_int_equal(outcome.error, 0);
-	assert_string_equal(content_of("f"), "hello");
+	assert_string_equal(text_in("f"), "hello");
 	assert_int_equal(outcome.subject.status.mode, S_IFREG | 0640);
 	assert_int_equal(outcome.subject.status.mtime.tv_sec, 1000);
 	assert_int_equal(outcome.fingerprint.size, 5);
@@ -58,7 +58,7 @@ static void a_new_file_appears_whole_with_its_mode(void **state)
 	shell("mv f g");
 	assert_string_equal(read_whole(file), "hello");
 	assert_int_equal(apply(publication(file, INSTALL_KEEP), "hi").error, 0);
-	assert_string_equal(content_of("g"), "hi");
+	assert_string_equal(text_in("g"), "hi");
 	assert_string_equal(names_in("."), "g ");
 }
 
@@ -77,7 +77,7 @@ static void a_stage_follows_its_directory(void **state)
 	change.publish.stage = stage;
 	change.publish.size = 5;
 	assert_int_equal(apply(change, "").error, 0);
-	assert_string_equal(content_of("e/f"), "newer");
+	assert_string_equal(text_in("e/f"), "newer");
 	assert_string_equal(names_in("e"), "f ");
 	assert_string_equal(names_in(guest->records), "receipt ");
 }
@@ -112,13 +112,13 @@ static void a_small_save_keeps_the_inode_unless_the_file_is_open(void **state)
 	char text[16] = "";
 
 	assert_int_equal(save("f", "second"), 0);
-	assert_string_equal(content_of("f"), "second");
+	assert_string_equal(text_in("f"), "second");
 	assert_int_equal(stat_of("f").st_ino, inode);
 	assert_int_equal(stat_of("f").st_mode, S_IFREG | 0444);
 
 	AUTO_CLOSE int reader = open("f", O_RDONLY);
 	assert_int_equal(save("f", "the third"), 0);
-	assert_string_equal(content_of("f"), "the third");
+	assert_string_equal(text_in("f"), "the third");
 	assert_int_equal(stat_of("f").st_mode, S_IFREG | 0444);
 	assert_int_equal(read(reader, text, sizeof(text)), 6);
 	assert_string_equal(text, "second");
@@ -163,8 +163,8 @@ static void a_save_is_in_place_where_a_rename_would_lose_something(void **state)
 		assert_int_equal(apply(staged(change, LARGE, "new"), "").error, 0);
 		assert_int_equal(stat_of(paths[i]).st_ino, inode);
 		assert_int_equal(stat_of(paths[i]).st_size, LARGE);
-		assert_string_equal(content_of(paths[i]), "new");
-		assert_int_equal(content_of(paths[i])[20000], 0);
+		assert_string_equal(text_in(paths[i]), "new");
+		assert_int_equal(text_in(paths[i])[20000], 0);
 	}
 	assert_string_equal(names_in(guest->records), "receipt ");
 	shell("chmod 755 closed");
@@ -177,10 +177,10 @@ static void a_lack_of_room_leaves_the_old_bytes(void **state)
 
 	put("f", "old");
 	assert_int_equal(error_with_little_room(staged(change, 3000, text), "", 2000), EFBIG);
-	assert_string_equal(content_of("f"), "old");
+	assert_string_equal(text_in("f"), "old");
 	change = (struct change){ CHANGE_APPEND, named("f") };
 	assert_int_equal(error_with_little_room(change, text, 3001), EFBIG);
-	assert_string_equal(content_of("f"), "old");
+	assert_string_equal(text_in("f"), "old");
 	assert_string_equal(names_in("."), "f ");
 }
 
@@ -190,7 +190,7 @@ static void a_stage_survives_the_sandbox_removing_it(void **state)
 
 	shell("rm .e2bfs-*");
 	assert_int_equal(apply(change, "").error, 0);
-	assert_string_equal(content_of("f"), "kept");
+	assert_string_equal(text_in("f"), "kept");
 
 	change.publish.stage.id = (struct file_id){ 0 };
 	assert_int_equal(stage_bytes(&change.publish.stage, 0, "late"), -ESTALE);
@@ -275,12 +275,12 @@ static void a_write_goes_to_its_file_and_clears_setuid(void **state)
 
 	shell("mv f g; echo new >f");
 	assert_int_equal(apply(change, "abcde").error, 0);
-	assert_string_equal(content_of("g"), "0ab345678cde");
+	assert_string_equal(text_in("g"), "0ab345678cde");
 	assert_int_equal(stat_of("g").st_mode, S_IFREG | 0555);
 	assert_int_equal(apply(change, "abc").error, EPROTO);
 	shell("rm -f g");
 	assert_int_equal(apply(change, "abcde").error, ESTALE);
-	assert_string_equal(content_of("f"), "new\n");
+	assert_string_equal(text_in("f"), "new\n");
 }
 
 static void a_copy_keeps_holes_and_refuses_a_changed_source(void **state)
@@ -311,7 +311,7 @@ static void a_pin_can_make_its_file(void **state)
 	shell("mv log rotated");
 	assert_int_equal(apply((struct change){ CHANGE_APPEND, change.file }, "line").error, 0);
 	assert_int_equal(apply((struct change){ CHANGE_SYNC, change.file }, "").error, 0);
-	assert_string_equal(content_of("rotated"), "line");
+	assert_string_equal(text_in("rotated"), "line");
 	assert_string_equal(names_in("."), "rotated ");
 }
 

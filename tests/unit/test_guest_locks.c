@@ -122,7 +122,7 @@ static void silence_ends_an_era_but_a_pause_does_not(void **state)
 	assert_true(sandbox_can_flock());
 	assert_int_equal(append_in(request.era), ENOLCK);
 	assert_int_equal(ask_lock(request, &(struct lock_reply){ 0 }), -ENOLCK);
-	assert_string_equal(content_of("f"), "x");
+	assert_string_equal(text_in("f"), "x");
 }
 
 static void a_restart_ends_an_era(void **state)

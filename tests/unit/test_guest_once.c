@@ -39,7 +39,7 @@ static void a_repeat_gets_the_same_outcomes(void **state)
 		if (i == 1)
 			near_guest_restart(guest);
 	}
-	assert_string_equal(content_of("log"), "a");
+	assert_string_equal(text_in("log"), "a");
 }
 
 static void a_batch_waits_for_the_one_before(void **state)
@@ -57,7 +57,7 @@ static void a_batch_waits_for_the_one_before(void **state)
 	assert_int_equal(batch_send(&first), 1);
 	pthread_join(thread, &result);
 	assert_non_null(result);
-	assert_string_equal(content_of("log"), "12");
+	assert_string_equal(text_in("log"), "12");
 }
 
 static void nothing_follows_a_failure_or_a_batch_that_was_given_up(void **state)
@@ -80,7 +80,7 @@ static void nothing_follows_a_failure_or_a_batch_that_was_given_up(void **state)
 	near_guest_restart(guest);
 	assert_int_equal(batch_send(&batches[3]), -ESTALE);
 	assert_int_equal(batch_send(&batches[4]), 0);
-	assert_string_equal(content_of("log"), "6");
+	assert_string_equal(text_in("log"), "6");
 }
 
 static void a_receipt_that_is_removed_is_written_again(void **state)
@@ -95,7 +95,7 @@ static void a_receipt_that_is_removed_is_written_again(void **state)
 	near_guest_tick(guest, 0);
 	near_guest_restart(guest);
 	assert_int_equal(batch_send(&batch), 1);
-	assert_string_equal(content_of("log"), "a");
+	assert_string_equal(text_in("log"), "a");
 }
 
 static bool changes_files(const struct __ptrace_syscall_info *info)
@@ -191,7 +191,7 @@ static const char *all_files(void)
 
 	for (char *name; (name = strsep(&names, " ")) && *name;) {
 		bool is_file = *name != '#' && S_ISREG(stat_of(name).st_mode);
-		buf_printf(&text, "%s=%s ", name, is_file ? content_of(name) : "");
+		buf_printf(&text, "%s=%s ", name, is_file ? text_in(name) : "");
 	}
 	return kept(buf_take(&text));
 }
@@ -283,7 +283,7 @@ static void prepare_publications(struct test_batch *batch)
 
 static const char *take_what_has_come(void)
 {
-	assert_true(streq(content_of("open"), "older") || streq(content_of("open"), "new"));
+	assert_true(streq(text_in("open"), "older") || streq(text_in("open"), "new"));
 	if (rename("staged", "taken") == 0)
 		return "fresh=new open=new small=new taken=new ";
 	if (sighting_of("fresh").status.id.birth && rename("fresh", "moved") == 0)
