@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import mmap
 import os
 import signal
 import struct
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.also_writeback
 
 LONG_CACHE = "cache_timeout=3600"
 KINDS = ["flock", "lockf"]
+LAYOUT = "hhqqi4x"  # Of struct flock.
 
 # KIND MODE FILE [LENGTH START]; a lower-case mode does not wait, and fails with status 3.
 LOCK = """
@@ -79,12 +81,14 @@ def test_a_range_is_locked_and_no_more(sides, holder, asker):
         assert can_lock(sides[asker], "flock")
 
 
+def flock_struct(kind, start=0, length=0):
+    return struct.pack(LAYOUT, kind, os.SEEK_SET, start, length, 0)
+
+
 def test_getlk_tells_of_the_sandboxes_lock(work, guest):
-    layout = "hhqqi4x"
     guest.write("f", "content")
     with holding(guest, "lockf", "SH", "f", 10, 100), opened(work / "f", os.O_RDWR) as file:
-        question = struct.pack(layout, fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
-        answer = struct.unpack(layout, fcntl.fcntl(file, fcntl.F_GETLK, question))
+        answer = struct.unpack(LAYOUT, fcntl.fcntl(file, fcntl.F_GETLK, flock_struct(fcntl.F_WRLCK)))
     assert answer[:4] == (fcntl.F_RDLCK, os.SEEK_SET, 100, 10)
 
 
@@ -102,6 +106,118 @@ def test_locks_change_and_end_as_posix_says(work, guest):
         os.close(os.dup(file))
         assert not can_lock(guest, "flock")
     wait_until(lambda: can_lock(guest, "flock"), "the last close to end flock")
+
+
+@pytest.fixture(params=["a file", "a job's input"])
+def lockable(request, mount, guest):
+    """One of the sandbox's files, and one whose locks are the mount's own."""
+    mnt = mount()
+    path = mnt.at(guest) / "f"
+    if request.param != "a file":
+        path = mnt.path / "commands" / os.path.basename(guest.dir) / "env"
+        path.parent.mkdir()
+    path.write_text("A=1\n")
+    return path
+
+
+def test_locks_are_judged_within_the_mount_as_on_a_disk(lockable):
+    with opened(lockable, os.O_RDWR) as first, opened(lockable, os.O_RDWR) as second:
+        fcntl.flock(first, fcntl.LOCK_SH)
+        fcntl.flock(second, fcntl.LOCK_SH)
+        with fails_with(errno.EWOULDBLOCK):
+            fcntl.flock(second, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(first, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+        fcntl.lockf(first, fcntl.LOCK_EX, 10, 100)
+        fcntl.lockf(second, fcntl.LOCK_EX | fcntl.LOCK_NB, 10, 105)
+        answer = fcntl.fcntl(second, fcntl.F_OFD_GETLK, flock_struct(fcntl.F_RDLCK))
+        assert struct.unpack(LAYOUT, answer)[:4] == (fcntl.F_WRLCK, os.SEEK_SET, 100, 15)
+
+        fcntl.fcntl(first, fcntl.F_OFD_SETLK, flock_struct(fcntl.F_WRLCK, 0, 1))
+        os.close(os.dup(first))
+        assert not can_lock(lockable.parent, "lockf", "sh", lockable.name, 1, 0)
+        assert can_lock(lockable.parent, "lockf", "ex", lockable.name, 0, 1)
+
+
+def test_a_lock_is_free_as_soon_as_its_file_is_closed(lockable):
+    with opened(lockable, os.O_RDWR) as other:
+        for _ in range(20):
+            with opened(lockable, os.O_RDWR) as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.fcntl(file, fcntl.F_OFD_SETLK, flock_struct(fcntl.F_WRLCK))
+            fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.lockf(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(other, fcntl.LOCK_UN)
+            fcntl.lockf(other, fcntl.LOCK_UN)
+
+
+# Locks one byte, and when the other is locked too, waits for that.
+CROSS = """
+import fcntl, os, sys
+file, ours = os.open(sys.argv[1], os.O_RDWR), int(sys.argv[2])
+fcntl.lockf(file, fcntl.LOCK_EX, 1, ours)
+print("locked", flush=True)
+sys.stdin.read()
+try:
+    fcntl.lockf(file, fcntl.LOCK_EX, 1, 1 - ours)
+except OSError as error:
+    sys.exit(error.errno)
+"""
+
+
+def test_a_deadlock_within_the_mount_is_refused(lockable):
+    with (
+        conversing(sys.executable, "-c", CROSS, lockable, "0") as first,
+        conversing(sys.executable, "-c", CROSS, lockable, "1") as second,
+    ):
+        for process in first, second:
+            process.stdout.readline()
+        with opened(lockable, os.O_RDONLY) as file:
+            answer = fcntl.fcntl(file, fcntl.F_GETLK, flock_struct(fcntl.F_RDLCK, 1, 1))
+        for process in first, second:
+            process.stdin.close()
+        assert {first.wait(30), second.wait(30)} == {0, errno.EDEADLK}
+    assert struct.unpack(LAYOUT, answer)[4] == second.pid
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_mapping_is_fresh_after_a_lock_and_delivered_by_the_unlock(rig, kind):
+    r = rig(LONG_CACHE)
+    r.guest.write("f", "one")
+    with opened(r.work / "f", os.O_RDWR) as file, mmap.mmap(file, 3) as mapping:
+        assert mapping[:] == b"one"
+        r.guest.sh("touch -r f time; printf two 1<>f; touch -r time f")
+        getattr(fcntl, kind)(file, fcntl.LOCK_EX)
+        assert mapping[:] == b"two"
+        mapping[:] = b"six"
+        getattr(fcntl, kind)(file, fcntl.LOCK_UN)
+        assert r.guest.read("f") == b"six"
+
+
+@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_RDWR], ids=["to read", "to write"])
+@pytest.mark.parametrize("change", ["rm f.lock", "mv f.lock old; touch f.lock"])
+def test_a_lock_is_on_the_lock_file_that_has_the_name_now(rig, flags, change):
+    r = rig(LONG_CACHE)
+    for _ in range(2):
+        with opened(r.work / "f.lock", flags | os.O_CREAT) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            assert not can_lock(r.guest, "flock", "ex", "f.lock")
+        shell(r.work, "ls -l $PWD/f.lock")
+        r.guest.sh(f"{change}; sleep 0.1")
+
+
+@pytest.mark.parametrize("arrived", [False, True], ids=["unsent", "sent"])
+def test_a_file_that_has_no_name_can_be_locked(work, arrived):
+    with opened(work / "f", os.O_RDWR | os.O_CREAT) as file:
+        os.write(file, b"text")
+        if arrived:
+            os.fsync(file)
+        os.unlink(work / "f")
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        os.write(file, b" more")
+        fcntl.flock(file, fcntl.LOCK_UN)
+        assert os.pread(file, 100, 0) == b"text more"
 
 
 @pytest.mark.parametrize("kind", KINDS)

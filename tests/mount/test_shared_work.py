@@ -15,7 +15,7 @@ export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
 commit() {
     echo "$1" >"$1"
     for attempt in {1..200}; do
-        if complaint=$(git add "$1" 2>&1 && git commit -q --allow-empty -m "$1" 2>&1); then
+        if complaint=$(git add "$1" 2>&1 && record "$1" 2>&1); then
             echo "$1"
             return
         fi
@@ -25,10 +25,20 @@ commit() {
     exit 1
 }
 """
+# "git commit" reads the index before it locks it. So on one disk too, it can drop a file that
+# somebody adds meanwhile. Its plumbing has no such gap.
+COMMIT = """record() { git commit -q --allow-empty -m "$1"; }"""
+PLUMBING = """
+record() {
+    local old tree new
+    old=$(git rev-parse HEAD) && tree=$(git write-tree) &&
+        new=$(git commit-tree -p "$old" -m "$1" "$tree") && git update-ref HEAD "$new" "$old"
+}
+"""
 # The agent's turn falls somewhere within each of the user's.
 AGENT_COMMITS = """
 RANDOM=1
-for n in {1..50}; do
+for ((n = 1; n <= turns; n++)); do
     until [[ -e user-$n ]]; do stopping && exit; sleep 0.01; done
     sleep 0.$((RANDOM % 2))$((RANDOM % 10))
     commit agent-$n
@@ -36,21 +46,32 @@ done
 """
 
 
-def test_both_sides_commit_to_one_branch(rig):
+def commit_from_both_sides(r, record, turns):
     require_program("git")
-    r = rig(rtt=0.002)
-    r.guest.sh(f"""{GIT}
+    git = f"{GIT}{record}\nturns={turns}\n"
+    r.guest.sh(f"""{GIT}{COMMIT}
         git init -q --template= .
         git config user.name test; git config user.email test@example.com; git config gc.auto 0
         commit first
     """)
-    with background(r.guest, GIT + AGENT_COMMITS) as agent:
-        ours = shell(r.work, GIT + "for n in {1..50}; do commit user-$n; done").stdout.decode()
+    with background(r.guest, git + AGENT_COMMITS) as agent:
+        ours = shell(r.work, git + "for n in $(seq $turns); do commit user-$n; done").stdout.decode()
         r.mnt.settle()
         acknowledged = ["first", *ours.split(), *agent.wait().split()]
-    assert len(acknowledged) == 101
+    assert len(acknowledged) == 2 * turns + 1
     assert set(acknowledged) - set(r.guest.sh("git log --format=%s").split()) == set()
-    assert r.guest.sh("git fsck --strict --no-dangling 2>&1; git status --porcelain") == ""
+    assert r.guest.sh("git fsck --strict --no-dangling 2>&1") == ""
+    return acknowledged
+
+
+def test_both_sides_commit_to_one_branch(rig):
+    commit_from_both_sides(rig(rtt=0.002), COMMIT, 50)
+
+
+def test_both_sides_add_to_one_index(rig):
+    r = rig(rtt=0.002)
+    acknowledged = commit_from_both_sides(r, PLUMBING, 15)
+    assert r.guest.sh("git status --porcelain") == ""
     assert sorted(r.guest.sh("git ls-tree --name-only HEAD").split()) == sorted(acknowledged)
 
 
@@ -67,7 +88,8 @@ for n in range(int(count)) or itertools.count():
     database.execute(f"insert into rows select '{who}{n}', count(*), randomblob(900) from rows")
     database.execute("commit")
     print(f"{who}{n}")
-    time.sleep(0.05)
+    # SQLite polls for its locks, so the far side starves unless some pauses are long.
+    time.sleep(0.02 * 2 ** (n % 5))
 """
 
 
@@ -85,6 +107,18 @@ def test_both_sides_write_to_one_sqlite_database(rig, journal):
     assert sorted(r.guest.sh("sqlite3 db 'select name from rows'").split()) == sorted(committed)
     counts = r.guest.sh("sqlite3 db 'select before from rows order by 1'").split()
     assert counts == [str(n) for n in range(len(committed))]
+
+
+def test_a_write_ahead_log_can_be_shared_within_a_mount(work, guest, settle):
+    require_program("sqlite3")
+    guest.sh("sqlite3 db 'pragma journal_mode=wal; create table rows (name, before, padding)'")
+    with background(work, python(INSERT, "wal", "first", 0)) as first:
+        first.wait_for("first0")
+        second = shell(work, python(INSERT, "wal", "second", 10)).stdout.decode()
+        committed = second.split() + first.stop().split()
+    settle()
+    assert guest.sh("sqlite3 db 'pragma integrity_check'") == "ok\n"
+    assert sorted(guest.sh("sqlite3 db 'select name from rows'").split()) == sorted(committed)
 
 
 RAISES = 15

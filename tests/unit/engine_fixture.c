@@ -87,7 +87,8 @@ struct trap *trap_with_fate(enum request_kind kind, const char *text, enum fate 
 
 struct trap *trap_to_watch(enum request_kind kind, const char *text, enum moment moment)
 {
-	return add_trap((struct trap){ .kind = kind, .text = text, .moment = moment, .is_open = true });
+	return add_trap(
+		(struct trap){ .kind = kind, .text = text, .moment = moment, .is_open = true });
 }
 
 struct trap *trap_to_lose_reply(enum request_kind kind, const char *text)
@@ -200,7 +201,8 @@ static struct node *find_node(const char *path)
 
 	for (char *name; node && (name = strsep(&rest, "/"));)
 		if (*name)
-			node = node_lookup(waiting(), node, name, &entry) == 0 ? hold(entry.node) : NULL;
+			node = node_lookup(waiting(), node, name, &entry) == 0 ? hold(entry.node)
+									       : NULL;
 	return node;
 }
 
@@ -253,7 +255,8 @@ struct open_file *open_at(struct call *call, const char *path, int flags)
 		const char *slash = strrchr(path, '/');
 		struct node *directory = node_at(kept(xstrndup(path, slash ? slash - path : 0)));
 		assert_int_equal(file_create(call, directory, slash ? slash + 1 : path, 0644, flags,
-					     NULL, &entry, &opened), 0);
+					     NULL, &entry, &opened),
+				 0);
 		hold(entry.node);
 	} else {
 		assert_int_equal(file_open(call, node_at(path), flags, &opened), 0);
@@ -301,7 +304,8 @@ int make_directory(struct call *call, const char *name)
 {
 	struct node_entry entry;
 
-	int r = node_make(call, find_node(""), name, &(struct new_node){ S_IFDIR | 0755 }, NULL, &entry);
+	int r = node_make(call, find_node(""), name, &(struct new_node){ S_IFDIR | 0755 }, NULL,
+			  &entry);
 	if (r == 0)
 		hold(entry.node);
 	return r;

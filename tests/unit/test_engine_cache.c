@@ -139,7 +139,9 @@ static off_t read_across(const char *command)
 	off_t offset = 0;
 	ssize_t count;
 
-	shell(kept(xasprintf("head -c %d /dev/zero | tr '\\0' a >f; tr a b <f >other; touch -d '-1 min' f", LARGE)));
+	shell(kept(xasprintf(
+		"head -c %d /dev/zero | tr '\\0' a >f; tr a b <f >other; touch -d '-1 min' f",
+		LARGE)));
 	struct open_file *file = open_at(waiting(), "f", O_RDONLY);
 	while ((count = file_read(waiting(), file, buffer, RANGE, offset)) > 0) {
 		assert_null(memchr(buffer, 'b', count));

@@ -6,9 +6,11 @@
 #define HOLDER 1
 #define LARGE (3 << 20)
 
-static int take(struct call *call, struct open_file *file, uint64_t holder, enum lock_strength strength)
+static int take(struct call *call, struct open_file *file, uint64_t holder,
+		enum lock_strength strength)
 {
-	return file_lock(call, file, &(struct lock){ holder, true, MANNER_TRY, WHOLE_FILE(strength) });
+	return file_lock(call, file,
+			 &(struct lock){ holder, true, MANNER_TRY, WHOLE_FILE(strength) });
 }
 
 static int lock(struct call *call, void *file)
@@ -226,7 +228,7 @@ int main(void)
 		ENGINE_TEST(a_lost_shared_lock_stops_only_writes_to_its_file),
 		ENGINE_TEST(an_unlock_tells_of_a_loss_that_was_not_known),
 		ENGINE_TEST(a_holder_that_does_nothing_keeps_its_lease),
-		};
+	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

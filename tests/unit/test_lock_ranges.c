@@ -39,7 +39,8 @@ static void assert_same(struct lock_range a, struct lock_range b)
 	assert_int_equal(a.last, b.last);
 }
 
-static void check_lack(const struct lock_ranges *ranges, const enum lock_strength *model, struct lock_range wanted)
+static void check_lack(const struct lock_ranges *ranges, const enum lock_strength *model,
+		       struct lock_range wanted)
 {
 	struct lock_range found;
 	bool lacks = lock_ranges_lack(ranges, wanted, &found);
@@ -54,7 +55,8 @@ static void check_lack(const struct lock_ranges *ranges, const enum lock_strengt
 	assert_false(lacks);
 }
 
-static void check_obstacle(const struct lock_ranges *ranges, const enum lock_strength *model, struct lock_range wanted)
+static void check_obstacle(const struct lock_ranges *ranges, const enum lock_strength *model,
+			   struct lock_range wanted)
 {
 	const struct lock_range *found = lock_ranges_obstacle(ranges, wanted);
 

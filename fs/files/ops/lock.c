@@ -154,11 +154,10 @@ static int try_lock(struct call *call, struct node *node, struct lock *lock)
 	AUTO_ANSWER answer = { 0 };
 	double asked = monotonic_now();
 
-	int r = holder_check(call, holder);
-	if (r < 0)
-		return r;
+	if (holder && holder->lost)
+		return lock_was_lost(call, node);
 
-	r = ask_for_open_file(call, node, lock, &answer, &reply);
+	int r = ask_for_open_file(call, node, lock, &answer, &reply);
 	if (r < 0 && holder && !answer.refused)
 		holder->may_hold = true;
 	if (r < 0)
@@ -183,6 +182,12 @@ int file_lock(struct call *call, struct open_file *file, struct lock *lock)
 	int r = prepare(call, file);
 	if (r < 0)
 		return r;
+
+	/* It was removed before the sandbox ever had it. */
+	if (node->state == NODE_REMOVED && !node_is_identified(node)) {
+		lock->range.strength = STRENGTH_NONE;
+		return 0;
+	}
 
 	if (lock->manner != MANNER_TEST && !holder_find(node->files, lock->holder))
 		holder_add(node, lock->holder);

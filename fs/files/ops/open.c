@@ -87,13 +87,18 @@ static int wanted_rights(int flags)
 }
 
 /* A file that is pinned already cannot become another, so we must know that it still has the name.
- */
+ * So we must of one that is there to be locked, and that its last holder may have removed. */
+static bool name_must_be_sure(const struct node *node)
+{
+	return node->pin || (is_lock_name(node->name) && node->status.size <= KIB);
+}
+
 static int check_name(struct call *call, struct node *node)
 {
 	bool had_name = node_has_name(node);
 	int r;
 
-	if (node->pin && !status_is_ahead(node) &&
+	if (name_must_be_sure(node) && !status_is_ahead(node) &&
 	    monotonic_now() - node->name_vouch.heard > JUST_CHECKED)
 		r = recheck_name(call, node);
 	else

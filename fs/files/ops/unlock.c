@@ -9,6 +9,7 @@
 struct unlocking {
 	struct list link;
 	struct unlock unlock;
+	uint64_t era;
 	double began;
 };
 
@@ -16,15 +17,20 @@ struct unlocks {
 	struct files *files;
 	struct list waiting;
 	uint64_t begun, queued, last_change;
+	uint64_t refused_era; /* Of the last that came too late. */
 	struct sponsor sponsor;
 };
 
-/* It is sent again after an outage, and so may undo a lock that its holder takes next. */
 static void unlock_ended(struct sponsor *sponsor, const struct record *record, int result,
 			 const char *sentence)
 {
-	if (result < 0)
-		holders_lose_all(CONTAINER_OF(sponsor, struct unlocks, sponsor)->files);
+	struct unlocks *unlocks = CONTAINER_OF(sponsor, struct unlocks, sponsor);
+
+	/* After an outage it is sent again, and might then undo a lock that is taken next. */
+	if (result == -ENOLCK)
+		unlocks->refused_era = record->era;
+	else if (result < 0)
+		holders_lose_all(unlocks->files);
 }
 
 struct unlocks *unlocks_new(struct files *files)
@@ -44,18 +50,26 @@ void unlocks_free(struct unlocks *unlocks)
 	free(unlocks);
 }
 
-static void submit(struct files *files, struct unlock unlock)
+static void submit(struct files *files, const struct unlocking *unlocking)
 {
 	struct unlocks *unlocks = files->unlocks;
-	struct change change = { .kind = CHANGE_UNLOCK, .unlock = unlock };
+	struct change change = { .kind = CHANGE_UNLOCK, .unlock = unlocking->unlock };
 	struct record *record = record_new(&change, NULL);
 
-	if (unlock.ends)
-		holder_remove(holder_find(files, unlock.holder));
+	if (change.unlock.ends)
+		holder_remove(holder_find(files, change.unlock.holder));
+	record->era = unlocking->era;
 	record->sponsor = &unlocks->sponsor;
 	unlocks->queued++;
 	unlocks->last_change = queue_submit_chore(files, record);
 	queue_hurry(files, unlocks->last_change);
+}
+
+int lock_was_lost(struct call *call, const struct node *node)
+{
+	AUTO_FREE char *path = node_path(node);
+
+	return fail(call, -ENOLCK, "the lock on %s was lost, and others may have had it", path);
 }
 
 bool unlocks_tick(struct files *files)
@@ -63,7 +77,7 @@ bool unlocks_tick(struct files *files)
 	LIST_EACH(unlocking, &files->unlocks->waiting, struct unlocking, link) {
 		if (drafts_are_publishing(files, unlocking->began))
 			return true;
-		submit(files, unlocking->unlock);
+		submit(files, unlocking);
 		list_remove(&unlocking->link);
 		free(unlocking);
 	}
@@ -79,15 +93,6 @@ int unlocks_await(struct call *call, struct files *files)
 	while (r == 0 && unlocks_tick(files) && unlocks->queued < begun)
 		r = files_wait(call, files);
 	return r < 0 ? r : queue_await(call, files, unlocks->last_change);
-}
-
-int holder_check(struct call *call, const struct holder *holder)
-{
-	if (!holder || !holder->lost)
-		return 0;
-
-	AUTO_FREE char *path = node_path(holder->node);
-	return fail(call, -ENOLCK, "the lock on %s was lost, and others may have had it", path);
 }
 
 /* Whether new content that has not been closed is the holder's work. Anybody else's stays whole. */
@@ -116,10 +121,13 @@ int file_unlock(struct call *call, struct open_file *file, const struct unlock *
 		return 0;
 	}
 
-	int loss = waits ? holder_check(call, holder) : 0;
+	bool was_lost = holder->lost;
+	uint64_t era = holder->era;
 	struct unlocking *unlocking = NEW(struct unlocking);
 	drafts_send_off(files, call->cancelled ? NULL : is_guarded, holder);
-	*unlocking = (struct unlocking){ .unlock = *unlock, .began = monotonic_now() };
+	*unlocking = (struct unlocking){ .unlock = *unlock,
+					 .era = waits ? era : 0,
+					 .began = monotonic_now() };
 	list_append(&files->unlocks->waiting, &unlocking->link);
 	files->unlocks->begun++;
 	if (unlocks_tick(files))
@@ -132,5 +140,7 @@ int file_unlock(struct call *call, struct open_file *file, const struct unlock *
 		r = draft_result(call, file->draft);
 	if (r == 0)
 		r = link_check(call, files->channel->link);
-	return r < 0 ? r : loss;
+	if (r == 0 && (was_lost || (era && era == files->unlocks->refused_era)))
+		return lock_was_lost(call, file->node);
+	return r;
 }

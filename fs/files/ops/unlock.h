@@ -11,7 +11,5 @@ int unlocks_await(struct call *call, struct files *files);
 /* Queues those whose turn has come. Returns whether any still waits. */
 bool unlocks_tick(struct files *files);
 
-struct holder;
-
-/* -ENOLCK if it is known to be lost. Accepts NULL. */
-int holder_check(struct call *call, const struct holder *holder);
+/* Fails with -ENOLCK. */
+int lock_was_lost(struct call *call, const struct node *node);

@@ -59,7 +59,9 @@ void holders_hear_era(struct files *files, uint64_t era, double asked)
 		if (!holds(holder) || holder->era == era || holder->granted > asked)
 			continue;
 		AUTO_FREE char *path = node_path(holder->node);
-		log_warning("the lock on %s is lost: restart the program that took it", path);
+		log_warning(
+			"the lock on %s is lost, so its holder may change nothing until it unlocks",
+			path);
 		holder->lost = true;
 	}
 }
@@ -90,7 +92,7 @@ uint64_t holders_era_for(const struct files *files, const struct record *record)
 	const struct holder *oldest = NULL;
 
 	if (record->housekeeping || record->kind == CHANGE_PIN)
-		return 0;
+		return record->era;
 	/* If any of their eras has ended, the oldest has. */
 	LIST_EACH(holder, &files->holders->all, struct holder, link)
 		if (holder->era && rests_on(record, holder) &&

@@ -54,7 +54,7 @@ struct record {
 	struct list link;
 	enum record_state state;
 	uint64_t number;
-	uint64_t era; /* Of the locks on which it rests, or 0. */
+	uint64_t era; /* Of the locks on which it rests, or 0. An unlock brings its own. */
 	double submitted;
 	struct waiter *waiter;
 	bool withheld;

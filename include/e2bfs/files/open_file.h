@@ -35,7 +35,7 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
  * end may overlap a lock of the same holder. */
 int file_lock(struct call *call, struct open_file *file, struct lock *lock);
 /* Through any open file of the node. The sandbox gets all earlier writes first, even if the call
- * gives up or never `waits`. -ENOLCK if the holder's locks are known to have been lost. */
+ * gives up or never `waits`. -ENOLCK if the holder's locks had been lost. */
 int file_unlock(struct call *call, struct open_file *file, const struct unlock *unlock, bool waits);
 
 /* If the call gives up, the work goes on in the background. */
