@@ -9,6 +9,7 @@ fuzzers = [
   'e2b_toml',
   'env_file',
   'envd_reply',
+  'file_engine',
   'guest_replies',
   'guest_requests',
   'link_target',
@@ -17,11 +18,13 @@ fuzzers = [
 # Functions that a target replaces with its own.
 replaced = {
   'envd_reply': ['-Wl,--wrap=retry_perform,--wrap=retry_again'],
+  'file_engine': ['-Wl,--wrap=call_sleep,--wrap=cache_directory,--wrap=log_message'],
   'guest_replies': ['-Wl,--wrap=start_guest,--wrap=workers_run'],
 }
 
-# Parts of a program that a target needs.
+# Other sources that a target needs.
 fuzzed_parts = {
+  'file_engine': files('liar.c'),
   'guest_requests': files(
     '../../fs/guest/deflate.c',
     '../../fs/guest/errand.c',
@@ -33,6 +36,9 @@ fuzzed_parts = {
     '../../fs/guest/stream.c',
   ),
 }
+
+# Each run of these is a long story.
+own_arguments = {'file_engine': ['-runs=200']}
 
 foreach name : fuzzers
   dictionary = meson.current_source_dir() / name + '.dict'
@@ -46,6 +52,7 @@ foreach name : fuzzers
       link_args: ['-fsanitize=fuzzer'] + replaced.get(name, []),
     ),
     args: ['-seed=1', '-runs=20000', '-max_len=512', '-timeout=20']
+    + own_arguments.get(name, [])
     + (import('fs').exists(dictionary) ? ['-dict=' + dictionary] : []),
     suite: 'fuzz',
     timeout: 120,

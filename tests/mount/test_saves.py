@@ -1,5 +1,7 @@
 """To the sandbox, a file that is saved through the mount is still the same file."""
 
+import os
+
 import pytest
 
 from harness import require_program, wait_until
@@ -55,3 +57,15 @@ def test_a_save_keeps_attributes_and_acls(work, guest, settle, held, size):
         settle()
     assert guest.stat("f", "%s") == str(size)
     assert guest.sh(describe) == before
+
+
+def test_a_copy_into_a_new_file_spares_what_the_sandbox_has_written(work, guest, settle):
+    guest.write("source", "ours")
+    with open(work / "source", "rb") as source, open(work / "new", "wb") as new:
+        os.close(os.dup(new.fileno()))
+        settle()
+        guest.sh("printf theirs >>new")
+        wait_until(lambda: os.fstat(new.fileno()).st_size == 6, "the sandbox's bytes to show")
+        assert os.copy_file_range(source.fileno(), new.fileno(), 4, 0, 6) == 4
+    settle()
+    assert guest.read("new") == b"theirsours"

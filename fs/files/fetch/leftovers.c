@@ -39,7 +39,7 @@ void sweep_if_abandoned(struct node *directory, const char *name, time_t changed
 {
 	struct files *files = directory->files;
 
-	if (!is_dead(name + strlen(HIDDEN_PREFIX), changed) || queue_pending(files) > MOST_SWEEPS)
+	if (!is_dead(name + strlen(HIDDEN_PREFIX), changed) || queue_length(files) > MOST_SWEEPS)
 		return;
 
 	AUTO_ADDRESS address = address_of_name(directory, name);

@@ -152,8 +152,7 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	if (r < 0 || from_offset >= source->status.size)
 		return r;
 	file_note_author(to);
-	if (draft->just_created && draft->state == DRAFT_EDITING && draft->install != INSTALL_ADOPT)
-		draft_replace(draft, INSTALL_KEEP);
+	draft_replace_if_new(draft);
 	r = prepare(call, draft);
 	if (r < 0)
 		return r;

@@ -71,7 +71,8 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 		return -EAGAIN;
 
 	if (r == 0 || r == -ENOENT)
-		note_use(directory, FOR_LOOKUP, child && child->parent == directory ? child : NULL);
+		note_use(directory, FOR_LOOKUP,
+			 r == 0 && child->parent == directory ? child : NULL);
 	if (r == -ENOENT)
 		renew_ahead(directory);
 	if (r == 0)

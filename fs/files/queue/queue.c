@@ -227,6 +227,11 @@ uint64_t queue_last_for(const struct node *node)
 	return node_has_other_names(node) ? MAX(last, node->files->queue->last_linked) : last;
 }
 
+size_t queue_length(const struct files *files)
+{
+	return files->queue->length;
+}
+
 size_t queue_pending(const struct files *files)
 {
 	return queue_has_done(files, files->queue->last_wanted) ? 0 : files->queue->length;

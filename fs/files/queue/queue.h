@@ -34,7 +34,8 @@ uint64_t queue_last_wanted(const struct files *files); /* That is not housekeepi
 /* The last that may alter the node, through any of its file's names. */
 uint64_t queue_last_for(const struct node *node);
 bool queue_has_done(const struct files *files, uint64_t number);
-size_t queue_pending(const struct files *files);
+size_t queue_length(const struct files *files);
+size_t queue_pending(const struct files *files); /* 0 if all that is left is housekeeping. */
 
 /* A deferred change has failed. A destructive one behind it may rest on it, as when mv copies and
  * then unlinks, so that writer's records from the first of those on are not tried. */

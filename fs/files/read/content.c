@@ -52,13 +52,19 @@ void content_unref(struct content *content)
 	free(content);
 }
 
+static void free_bytes(struct range *range)
+{
+	budget_give(&range->content->node->files->download_memory, range->charge);
+	range->charge = 0;
+	free(TAKE(range->bytes));
+}
+
 void range_unref(struct range *range)
 {
 	if (--range->references)
 		return;
-	budget_give(&range->content->node->files->download_memory, range->charge);
+	free_bytes(range);
 	content_unref(range->content);
-	free(range->bytes);
 	free(range->cause);
 	free(range);
 }
@@ -79,8 +85,12 @@ void content_clear(struct content *content)
 {
 	content->references++;
 	memset(content->runs, 0, sizeof(content->runs));
-	LIST_EACH(range, &content->ranges, struct range, link)
+	LIST_EACH(range, &content->ranges, struct range, link) {
+		/* A file that is open and never read holds on to its first. */
+		if (range->state == RANGE_READY)
+			free_bytes(range);
 		range_drop(range);
+	}
 	content_unref(content);
 }
 

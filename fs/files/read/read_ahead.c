@@ -22,7 +22,7 @@ static struct run *find_run(struct content *content, off_t offset)
 
 	for (struct run *run = content->runs; run < content->runs + MOST_RUNS; run++) {
 		if (run->used && offset >= MAX(run->start, run->frontier - KEPT_BEHIND) &&
-		    offset <= run->frontier + DISORDER)
+		    offset - DISORDER <= run->frontier)
 			return run;
 		if (run->used < oldest->used)
 			oldest = run;
@@ -64,7 +64,7 @@ static bool is_near_a_run(const struct content *content, const struct range *ran
 {
 	for (const struct run *run = content->runs; run < content->runs + MOST_RUNS; run++)
 		if (run->used && range_end(range) > run->frontier - KEPT_BEHIND &&
-		    range->extent.offset < run->frontier + RANGES_AHEAD * (off_t)LARGEST_REQUEST)
+		    range->extent.offset - run->frontier < RANGES_AHEAD * (off_t)LARGEST_REQUEST)
 			return true;
 	return false;
 }
@@ -92,7 +92,7 @@ static void fill_window(struct content *content, const struct run *run)
 {
 	struct files *files = content->node->files;
 	off_t file_size = content->node->status.size;
-	off_t end = MIN(run->frontier + (off_t)run->window, file_size);
+	off_t end = run->frontier + MIN((off_t)run->window, file_size - run->frontier);
 	/* Several ranges should share the window, and none be a sliver left at its edge. */
 	off_t size = (off_t)MIN(files->channel->download_pace.size,
 				MAX(run->window / 4, SMALLEST_AHEAD));

@@ -156,9 +156,10 @@ struct range *fetch_head(struct content *content)
 	if (next)
 		length = MIN(length, (size_t)next->extent.offset);
 
-	/* Waiting for memory here could deadlock, and there is one of these for each open at most.
-	 */
+	/* Waiting for memory here could deadlock, so without it each open gets a page. */
 	size_t charge = budget_try_take(&files->download_memory, length) ? length : 0;
+	if (!charge)
+		length = MIN(length, SLACK);
 	struct range *head = range_new(content, (struct extent){ 0, length }, charge);
 	selection->ranges[selection->count++] = head;
 	if (is_small(node) && files->options.cache_timeout > 0)

@@ -353,6 +353,13 @@ void draft_replace(struct draft *draft, enum install how)
 	expect_content(node, 0);
 }
 
+void draft_replace_if_new(struct draft *draft)
+{
+	if (draft->just_created && draft->state == DRAFT_EDITING && draft->node->status.size == 0 &&
+	    draft->install != INSTALL_ADOPT)
+		draft_replace(draft, INSTALL_KEEP);
+}
+
 int draft_await_turn(struct call *call, struct draft *draft)
 {
 	int r = 0;
@@ -479,7 +486,7 @@ static void add_block(struct draft *draft, struct block *block, bool append)
 	files_keep_ticking(node->files);
 }
 
-static int prepare_write(struct call *call, struct draft *draft, bool append)
+static int prepare_write(struct call *call, struct draft *draft, size_t size, bool append)
 {
 	/* A log that was emptied, and is appended to before the emptier's last close. */
 	if (append && draft->state == DRAFT_REPLACING && !draft->written &&
@@ -489,9 +496,10 @@ static int prepare_write(struct call *call, struct draft *draft, bool append)
 	int r = draft_await_turn(call, draft);
 	if (r < 0)
 		return r;
-	if (draft->just_created && !append && draft->node->status.size == 0 &&
-	    draft->install != INSTALL_ADOPT)
-		draft_replace(draft, INSTALL_KEEP);
+	if (append && (off_t)size > INT64_MAX - draft->node->status.size)
+		return -EFBIG;
+	if (!append)
+		draft_replace_if_new(draft);
 	draft->just_created = false;
 	return 0;
 }
@@ -510,7 +518,7 @@ int draft_write(struct call *call, struct draft *draft, const char *bytes, size_
 	if (call->pid)
 		draft->writer = writer;
 	if (r == 0)
-		r = prepare_write(call, draft, append);
+		r = prepare_write(call, draft, size, append);
 	if (r == 0 && size) {
 		add_block(draft, TAKE(block), append);
 		return 0;

@@ -73,6 +73,8 @@ int draft_await_sandbox(struct call *call, struct draft *draft);
 
 /* Empties the file as this mount sees it, and starts on new content. It must be its turn. */
 void draft_replace(struct draft *draft, enum install how);
+/* The same if it has just made the file, and that is still empty. */
+void draft_replace_if_new(struct draft *draft);
 
 /* Takes the lock itself, so that bytes are copied without it. */
 int draft_write(struct call *call, struct draft *draft, const char *bytes, size_t size,
