@@ -51,7 +51,7 @@ def rewrite_output(body, rewrite):
 class Said(enum.IntEnum):
     """The types of e2bfs-guest's own frames: see include/e2bfs/wire/mail.h."""
 
-    HELLO, BUSY, NEWS, BODY, REPLY, AGAIN = range(6)
+    HELLO, BUSY, NEWS, PACKED_NEWS, BODY, REPLY, AGAIN = range(7)
 
 
 def number(value):
@@ -73,14 +73,17 @@ def guest_frame(kind, request, content):
 def rewrite_guest_frames(body, rewrite):
     """Passes a process's stream on, with rewrite(kind, request, content) giving the bytes that
     stand for each of e2bfs-guest's frames."""
-    pending, streaming = b"", False
+    pending, words, streaming = b"", b"", False
 
     def on_output(stream, data):
-        nonlocal pending, streaming
+        nonlocal pending, words, streaming
+        if stream == "stderr":
+            yield output_frame(data, stream)
+            return
         if not streaming:
-            words, mark, data = data.partition(b"frames\0")
-            streaming = bool(mark)
-            yield output_frame(words + mark, stream)
+            before, mark, after = (words + data).partition(b"intact\0frames\0")
+            yield output_frame((before + mark).removeprefix(words))
+            words, streaming, data = before, bool(mark), after
         pending += data
         while len(pending) >= (end := 4 + int.from_bytes(pending[:4], "little")):
             request, rest = take_number(pending[5:end])
@@ -104,7 +107,9 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.seen.append(self.path)
-        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        content = self.read_content()
+        if not self.path.startswith("/files"):
+            self.server.calls.append(content)
         if self.server.prelude and self.path.endswith("/Start"):
             content = with_prelude(content, self.server.prelude)
             self.headers.replace_header("Content-Length", str(len(content)))
@@ -123,6 +128,16 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
+    def read_content(self):
+        if "Transfer-Encoding" not in self.headers:
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        del self.headers["Transfer-Encoding"]
+        chunks = []
+        while length := int(self.rfile.readline() or b"0", 16):
+            chunks.append(self.rfile.read(length + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
+
     def send(self, reply):
         self.send_response_only(reply.status)
         for name, value in reply.headers.items():
@@ -139,9 +154,10 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Tamperer(http.server.ThreadingHTTPServer):
-    """rules maps (method, part of a path) to a function that changes a Reply. seen lists paths.
-    prelude is bash to run before e2bfs-guest is started, as a start-up file would. guest_rule is as
-    for rewrite_guest_frames(), and holds for streams that are open already."""
+    """rules maps (method, part of a path) to a function that changes a Reply. seen lists paths, and
+    calls the bodies of all requests but uploads. prelude is bash to run before e2bfs-guest is
+    started, as a start-up file would. guest_rule is as for rewrite_guest_frames(), and holds for
+    streams that are open already."""
 
     request_queue_size = 64
 
@@ -150,7 +166,7 @@ class Tamperer(http.server.ThreadingHTTPServer):
         self.upstream_port = server.port
         self.url = server.url_at(self.server_port)
         self.rules = {}
-        self.seen = []
+        self.seen, self.calls = [], []
         self.prelude = self.guest_rule = None
         self.cuts = 0
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
