@@ -127,20 +127,6 @@ bool parse_size(const char *text, uint64_t *out)
 
 int errno_from_message(const char *message)
 {
-	static const struct {
-		const char *text;
-		int error;
-	} other_wordings[] = {
-		{ "Filename too long", ENAMETOOLONG },
-		{ "Symbolic link loop", ELOOP },
-		{ "Cross-device link", EXDEV },
-		{ "Quota exceeded", EDQUOT },
-		{ "Resource busy", EBUSY },
-		{ "Not supported", EOPNOTSUPP },
-		{ "Out of memory", ENOMEM },
-		{ "I/O error", EIO },
-	};
-
 	/* Only the tail counts: what stands before it may hold any file name. */
 	const char *colon = strrchr(message, ':');
 	const char *tail = colon ? colon + 1 + strspn(colon + 1, " ") : message;
@@ -150,9 +136,6 @@ int errno_from_message(const char *message)
 		if (text && !strcasecmp(tail, text))
 			return error;
 	}
-	for (size_t i = 0; i < COUNT_OF(other_wordings); i++)
-		if (!strcasecmp(tail, other_wordings[i].text))
-			return other_wordings[i].error;
 	return 0;
 }
 

@@ -111,7 +111,7 @@ int envd_perform(struct retry *retry, struct envd *envd, const struct http_reque
 	return retry_perform(retry, &addressed, response);
 }
 
-int envd_error_in(const char *message)
+static int error_in(const char *message)
 {
 	int error = errno_from_message(message);
 
@@ -140,7 +140,7 @@ int envd_failure(struct call *call, const struct http_response *response)
 	if (status == 507)
 		return fail(call, -ENOSPC, "the sandbox's disk is full");
 
-	return fail(call, status == 404 ? -ENOENT : envd_error_in(message),
+	return fail(call, status == 404 ? -ENOENT : error_in(message),
 		    "the sandbox answers %d: %.300s", status, message);
 }
 

@@ -175,7 +175,7 @@ def test_sqlite(work, guest, settle, tmp_path, journal):
         assert sh('"$@"', sqlite, place / "db", query) == "ok\n100\n"
 
 
-def test_make_rebuilds_just_what_changed(work, guest, mode):
+def test_make_rebuilds_just_what_changed(work, guest):
     require_program("make")
     guest.write("Makefile", "CC = gcc\nanswer: main.o value.o\n\t$(CC) -o $@ $^\n")
     guest.write("main.c", "int value(void); int main(void) { return value(); }\n")
@@ -183,8 +183,6 @@ def test_make_rebuilds_just_what_changed(work, guest, mode):
     guest.sh("touch -d @1500000000 *")
     assert sh("make -s -j2; make -q; ./answer || echo $?", cwd=work) == "41\n"
 
-    if mode.busybox:
-        sh("sleep 1")  # Times are in whole seconds there.
     rebuilt = sh("sed -i s/41/42/ value.c; make; ./answer || echo $?", cwd=work)
     assert "value.c" in rebuilt and "main.c" not in rebuilt and rebuilt.endswith("42\n")
 

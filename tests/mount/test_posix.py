@@ -8,7 +8,6 @@ import os
 import socket
 import stat
 import sys
-from contextlib import nullcontext
 
 import pytest
 
@@ -203,7 +202,7 @@ def test_chown_where_the_user_may(work, guest):
     assert (work / "f").stat().st_uid == os.getuid()
 
 
-def test_times_keep_their_nanoseconds(mount, work, guest, settle, mode):
+def test_times_keep_their_nanoseconds(mount, work, guest, settle):
     when = 1_234_567_890_123_456_789
     with opened(work / "open", os.O_WRONLY | os.O_CREAT) as f:
         os.write(f, b"x")
@@ -216,9 +215,8 @@ def test_times_keep_their_nanoseconds(mount, work, guest, settle, mode):
     settle()
 
     afresh = mount().at(guest)
-    unit = 10**9 if mode.busybox else 1  # Its touch takes whole seconds.
     for name in ("open", "closed", "dir", "link"):
-        assert (afresh / name).lstat().st_mtime_ns // unit == when // unit, name
+        assert (afresh / name).lstat().st_mtime_ns == when, name
 
 
 def test_fifos(work, guest, settle):
@@ -230,9 +228,8 @@ def test_fifos(work, guest, settle):
     assert guest.stat("ours", "%F %a") == "fifo 600"
 
 
-def test_sockets(work, monkeypatch, mode):
-    refusal = fails_with(errno.EPERM) if mode.busybox else nullcontext()  # It cannot make one.
-    with refusal, socket.socket(socket.AF_UNIX) as listener, monkeypatch.context() as patch:
+def test_sockets(work, monkeypatch):
+    with socket.socket(socket.AF_UNIX) as listener, monkeypatch.context() as patch:
         patch.chdir(work)
         listener.bind("socket")
         assert stat.S_ISSOCK(os.stat("socket").st_mode)
@@ -291,13 +288,14 @@ def test_a_copy_within_the_mount_stays_in_the_sandbox(mnt, work, guest, settle):
     content = random_bytes(8 * MIB)
     guest.write("a", content)
     guest.write("patched", "0123456789")
+    before = mnt.counter("bytes_uploaded")  # A first mount has sent e2bfs-guest.
     sh("cp a b", cwd=work)
     with opened(work / "a", os.O_RDONLY) as source, opened(work / "patched", os.O_WRONLY) as target:
         assert os.copy_file_range(source, target, 4, MIB, 3) == 4
     settle()
     assert guest.read("b") == content
     assert guest.read("patched") == b"012" + content[MIB:MIB + 4] + b"789"
-    assert mnt.counter("bytes_uploaded") + mnt.counter("bytes_downloaded") < 100_000
+    assert mnt.counter("bytes_uploaded") - before + mnt.counter("bytes_downloaded") < 100_000
 
 
 def test_inode_numbers_are_steady_and_distinct(mount, guest):

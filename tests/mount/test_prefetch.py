@@ -21,9 +21,9 @@ def mnt(mount, guest):
     return mount("cache_timeout=3600")
 
 
-def test_a_walk_lists_many_directories_at_once_and_fetches_no_file(mnt, work, mode):
+def test_a_walk_lists_many_directories_at_once_and_fetches_no_file(mnt, work):
     assert len(sh("find tree -type f", cwd=work).split()) == DIRECTORIES * FILES_EACH
-    assert mnt.counter("requests") < DIRECTORIES or mode.busybox  # Its find lists one at a time.
+    assert mnt.counter("requests") < DIRECTORIES
     assert mnt.counter("files_downloaded") == 0
 
 

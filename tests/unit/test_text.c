@@ -84,8 +84,8 @@ static void sizes_parse_or_are_refused(void **state)
 static void only_the_end_of_a_message_gives_its_errno(void **state)
 {
 	assert_int_equal(errno_from_message("open /a: no such file or directory"), ENOENT);
-	assert_int_equal(errno_from_message("ln: b: Cross-device link"), EXDEV);
-	assert_int_equal(errno_from_message("rm: 'x: File exists': Permission denied"), EACCES);
+	assert_int_equal(errno_from_message("write b: no space left on device"), ENOSPC);
+	assert_int_equal(errno_from_message("open x: file exists: permission denied"), EACCES);
 	assert_int_equal(errno_from_message("File exists: who knows"), 0);
 }
 

@@ -45,7 +45,7 @@ bool parse_u64(const char *text, uint64_t *out);
 /* "4096", "64M", "1GiB": powers of 1024, in any letter case. */
 bool parse_size(const char *text, uint64_t *out);
 
-/* The errno whose glibc, musl or Go wording ends the message, or 0. */
+/* The errno whose wording ends a message of envd's, or 0. */
 int errno_from_message(const char *message);
 
 /* Unpredictable, and so fit for tokens. */

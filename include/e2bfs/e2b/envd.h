@@ -41,9 +41,6 @@ void envd_free(struct envd *envd);
 int envd_perform(struct retry *retry, struct envd *envd, const struct http_request *request,
 		 struct http_response *response);
 
-/* The negative errno that ends a message from the sandbox, or else -EIO. Never -EAGAIN. */
-int envd_error_in(const char *message);
-
 /* The errno and sentence for a reply whose status is not a success. */
 int envd_failure(struct call *call, const struct http_response *response);
 
