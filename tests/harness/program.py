@@ -4,9 +4,14 @@ import errno
 import os
 
 from .rig import failing_with
-from .support import wait_until
+from .support import require_program, wait_until
 
 SPOOLS = "{/var/tmp,/tmp,/dev/shm,~/.cache}/e2bfs-$UID"
+OTHER_MACHINE = "x86_64" if os.uname().machine == "aarch64" else "aarch64"
+
+
+def other_emulator():
+    return require_program(f"qemu-{OTHER_MACHINE}")
 
 
 def pids(guest):

@@ -114,6 +114,7 @@ def test_a_command_that_holds_every_process_slot_has_its_true_exit_code(mount, f
     job.start("exec python3 hog.py").await_output(b"full")
     assert "no room for another process" in late.failure("true")
     assert job.path.name in os.listdir(mnt.path / "commands")
+    assert os.listdir(mnt.at(guest)) == ["hog.py"]
     assert (job.wait(), job.stdout) == (42, b"full\nstill full\n")
     job.write(signal="KILL\n")
     wait_until(lambda: late.start("true").wait() == 0, "a free slot")

@@ -1,13 +1,15 @@
 """e2bfs-guest may be killed, stopped or robbed at any moment, and leaves when it is not needed."""
 
 import errno
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import program, wait_until
+from harness import program, sh, wait_until
 from harness.rig import MIB, assert_same, failing_with, noise
+from harness.sides import background, python
 
 IDLE_LIFE = 18
 HOLD_EVERY_SLOT = """exec python3 -c '
@@ -20,6 +22,21 @@ while not os.path.exists("go"):
     except BlockingIOError:
         open("full", "w").close()
         time.sleep(0.1)'"""
+
+# From within, so that it strikes in the middle of a change as well as between requests.
+KILLER = """
+import glob, os, random, time
+moments = random.Random(12)
+while not os.path.exists(os.environ["STOP"]):
+    time.sleep(moments.uniform(0.05, 0.35))
+    for path in glob.glob("/proc/[0-9]*/comm"):
+        try:
+            if open(path).read() == "e2bfs-guest\\n":
+                os.kill(int(path.split("/")[2]), 9)
+                print("killed")
+        except OSError:
+            pass
+"""
 
 
 @pytest.fixture
@@ -83,6 +100,67 @@ def test_a_killed_guest_resets_its_connections_and_comes_back(own, ports):
     program.assert_serves(near.mnt)
 
 
+@pytest.mark.also_writeback
+@pytest.mark.timeout(120)
+def test_killing_the_guest_loses_and_doubles_no_change(own):
+    near = own()
+    work, guest = near.work, near.guest
+    guest.sh("mkdir names; : >names/0; : >log; : >held")
+
+    def append(turn):
+        with open(work / "log", "ab", buffering=0) as log:
+            log.write(b"%d\n" % turn)
+        held.write(b"%d\n" % turn)
+        os.fsync(held.fileno())
+
+    def rename(turn):
+        (work / f"names/{turn}").rename(work / f"names/{turn + 1}")
+        (work / "names/made").mkdir()
+        (work / "names/made").rmdir()
+
+    def upload(turn):
+        (work / "large").write_bytes(noise(3 * MIB, turn))
+        (work / "small.new").write_text(str(turn))
+        (work / "small.new").rename(work / "small")
+        near.mnt.settle()
+        assert_same(guest.read("large"), noise(3 * MIB, turn))
+
+    def command(turn):
+        near.mnt.ctl("run", f"echo {turn} >>{guest.path('commands')}")
+
+    def repeat(step):
+        turns = 0
+        while turns < 3 or killer.output.count("killed") < 30:
+            step(turns)
+            turns += 1
+        return turns
+
+    with open(work / "held", "ab", buffering=0) as held:
+        with background(guest, python(KILLER)) as killer, ThreadPoolExecutor() as pool:
+            appends, renames, uploads, runs = pool.map(repeat, (append, rename, upload, command))
+    near.mnt.settle()
+    for name, turns in (("log", appends), ("held", appends), ("commands", runs)):
+        assert guest.read(name).split() == [b"%d" % turn for turn in range(turns)], name
+    assert guest.listdir("names") == [str(renames)]
+    assert guest.read("small") == b"%d" % (uploads - 1)
+    near.assert_left_with("commands", "held", "large", "log", "names", "small")
+    assert near.mnt.status()["errors"] == []
+
+
+@pytest.mark.also_writeback
+def test_rm_works_when_the_inodes_run_out_under_a_mount(small_disk, mount):
+    sandbox = small_disk(4 * MIB, inodes=80)
+    guest = sandbox.guest()
+    guest.sh("mkdir tree; touch tree/{1..9}")
+    mnt = mount(server=sandbox)
+    for kills in (False, True):
+        assert b"No space left" in guest.run("touch {1..99}", check=False).stderr
+        if kills:
+            program.send_signal(guest, "KILL")
+        sh('sleep 1; rm -r "$1"/*; sync "$1"', mnt.at(guest))
+        assert guest.listdir() == []
+
+
 def test_a_guest_that_was_stopped_for_a_while_goes_on(own, ports):
     near = own()
     with connect(near.mnt, ports.serve(near.guest)) as file:
@@ -125,6 +203,10 @@ def test_the_guest_stays_while_every_process_slot_is_held(few_processes, mount, 
             wait_until(lambda: (sandbox.home / guest.name / "full").exists(), "the last slot")
             time.sleep(IDLE_LIFE + 2)
             open(mnt.path / f"ports/{port}").close()
+            assert "full" in sh('ls "$1"', mnt.at(guest)).split()
+            (mnt.at(guest) / "saved").write_text("saved")
+            mnt.settle()
+            assert guest.read("saved") == b"saved"
         finally:
             guest.write("go", "")
         hog.result()

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import BUILD, E2BFS, is_mounted, program, quote, require_program, run, sh
+from harness import BUILD, E2BFS, is_mounted, mounts, program, quote, run, sh
 from harness.rig import MIB, assert_same, noise
 from harness.tampering import Tamperer
 from harness.trees import describe, make_tree
@@ -122,6 +122,31 @@ def test_a_first_start_survives_a_fault_at_each_step(private_server, link, mount
         sandbox.guest().sh(f"rm -rf {program.SPOOLS}")
 
 
+def test_mounts_of_two_releases_share_a_sandbox(private_server, mount, monkeypatch, tmp_path):
+    sandbox, other = private_server(), tmp_path / "e2bfs"
+    guest, data = sandbox.guest(), noise(6 * MIB)
+    other.write_bytes(E2BFS.read_bytes().replace(b"taken its socket", b"taken its SOCKET"))
+    other.chmod(0o755)
+
+    ours = mount("cache_timeout=0", server=sandbox, writeback=False)
+    with open(ours.at(guest) / "ours", "wb", buffering=0) as unfinished:
+        unfinished.write(data)
+        with monkeypatch.context() as patch:
+            patch.setattr(mounts, "E2BFS", other)
+            theirs = mount(server=sandbox)
+        assert len(program.programs(guest)) == 2
+        assert os.listdir(theirs.at(guest)) == []
+        theirs.ctl("run", "--detach", "theirs", "echo theirs")
+        (theirs.at(guest) / "theirs").write_bytes(data)
+        theirs.unmount()
+    assert_same(guest.read("ours"), data)
+    assert_same((ours.at(guest) / "theirs").read_bytes(), data)
+    assert (ours.path / "commands/theirs/stdout.follow").read_text() == "theirs\n"
+    program.send_signal(guest, "KILL")
+    program.assert_serves(ours)
+    assert len(program.programs(guest)) == 2
+
+
 # The program runs itself to supervise a command, which the kernel cannot do for another processor.
 # So the process that stays comes from a copy, and a script then takes that copy's place.
 EMULATE = """exec() {
@@ -131,8 +156,7 @@ EMULATE = """exec() {
 
 
 def test_the_other_architecture_works(private_server, mount, ports, tmp_path):
-    other = "x86_64" if os.uname().machine == "aarch64" else "aarch64"
-    emulator = require_program(f"qemu-{other}")
+    other, emulator = program.OTHER_MACHINE, program.other_emulator()
     sandbox, tree, data = private_server(), make_tree(tmp_path / "tree"), noise(6 * MIB)
     guest = sandbox.guest()
     with Tamperer(sandbox) as proxy:

@@ -100,6 +100,13 @@ def test_plain_local_keeps_its_files_between_mounts(mount, environment):
     assert list(Path(environment["XDG_STATE_HOME"], "e2bfs").rglob("f"))
 
 
+def test_plain_local_finds_the_home_of_the_first_release(mount, environment):
+    home = Path(environment["XDG_STATE_HOME"], "e2bfs/local")
+    home.mkdir(parents=True)
+    (home / "f").write_text("kept")
+    assert (mount(source="local").path / "home/f").read_text() == "kept"
+
+
 def test_a_local_sandbox_has_a_network_only_if_asked(mount):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         script = f": >/dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
