@@ -127,8 +127,12 @@ static bool is_overdue(struct call *call)
 void channel_close(struct channel *channel)
 {
 	struct hurried goodbye = { { .abandoned = is_overdue }, monotonic_now() + GOODBYE_SECONDS };
+	struct route *route = CONTAINER_OF(channel, struct route, channel);
+	const struct question question = { .kind = REQUEST_GOODBYE };
 	AUTO_ANSWER answer = { 0 };
 
-	channel_ask(&goodbye.call, channel, &(struct question){ .kind = REQUEST_GOODBYE }, &answer);
-	route_free(CONTAINER_OF(channel, struct route, channel));
+	/* envd before 0.5.17 can crash if we hang up while it sends the stream's last events. */
+	if (channel_ask(&goodbye.call, channel, &question, &answer) == 0)
+		switchboard_await_end(&goodbye.call, route->board);
+	route_free(route);
 }

@@ -351,6 +351,15 @@ bool switchboard_is_connected(struct switchboard *board)
 	return board->state == STREAM_OPEN;
 }
 
+void switchboard_await_end(struct call *call, struct switchboard *board)
+{
+	int r = 0;
+
+	LOCKED(&board->lock);
+	while (r == 0 && board->state != STREAM_NONE)
+		r = call_wait(call, &board->changed, &board->lock);
+}
+
 char *switchboard_mailbox(struct switchboard *board, size_t which)
 {
 	LOCKED(&board->lock);

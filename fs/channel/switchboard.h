@@ -40,6 +40,8 @@ void switchboard_free(struct switchboard *board);
 /* Waits until there is a stream, through as many attempts as the retry allows. */
 int switchboard_connect(struct retry *retry, struct switchboard *board);
 bool switchboard_is_connected(struct switchboard *board);
+/* Waits until there is no stream, or the call is given up. */
+void switchboard_await_end(struct call *call, struct switchboard *board);
 
 /* The caller owns the path. NULL if the guest has no such mailbox. */
 char *switchboard_mailbox(struct switchboard *board, size_t which);
