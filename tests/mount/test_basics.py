@@ -117,6 +117,8 @@ def test_statfs_describes_the_sandbox_disk(work, guest):
 
 
 def test_status_counts_the_traffic(mnt, work, guest, settle):
+    # A sandbox's first mount has uploaded e2bfs-guest.
+    at_start = mnt.status()["counters"]["bytes_uploaded"]
     guest.write("down", random_bytes(MIB))
     (work / "up").write_bytes(random_bytes(2 * MIB))
     (work / "down").read_bytes()
@@ -126,7 +128,7 @@ def test_status_counts_the_traffic(mnt, work, guest, settle):
     status = mnt.status()
     assert status["errors"] == []
     counters = status["counters"]
-    assert 2 * MIB <= counters["bytes_uploaded"] < 3 * MIB
+    assert 2 * MIB <= counters["bytes_uploaded"] - at_start < 3 * MIB
     assert MIB <= counters["bytes_downloaded"] < 2 * MIB
     assert counters["requests"] > counters["scripts"] > 0
     assert counters["retries"] == 0
