@@ -1,10 +1,10 @@
 #include <e2bfs/base/task.h>
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include <e2bfs/base/localfs.h>
@@ -37,6 +37,7 @@ struct task_status task_status_parse(const char *text)
 		.parent = (pid_t)field(text, "\nPPid:", 10),
 		/* A process gives up its memory before it closes its files. */
 		.exiting = !strstr(text, "\nVmSize:"),
+		.asleep = !strstr(text, "\nState:\tR") && !strstr(text, "\nState:\tD"),
 		.pending = pending,
 		.fatal = pending & ~field(text, "\nSigCgt:", 16) & ~HARMLESS_BY_DEFAULT,
 	};
@@ -122,9 +123,13 @@ off_t task_file_position(pid_t thread, uint64_t inode)
 	for (const struct dirent *entry; (entry = readdir(descriptors));) {
 		AUTO_FREE char *name = xasprintf("%s/%s", path, entry->d_name);
 		char text[256];
-		if (read_small_file(name, text, sizeof(text)) > 0 &&
-		    field(text, "\nino:", 10) == inode)
-			position = MAX(position, (off_t)field(text, "pos:", 10));
+		if (read_small_file(name, text, sizeof(text)) <= 0 ||
+		    field(text, "\nino:", 10) != inode ||
+		    (field(text, "\nflags:", 8) & O_ACCMODE) == O_WRONLY)
+			continue;
+		off_t found = (off_t)field(text, "pos:", 10);
+		if (position <= 0 || (found > 0 && found < position))
+			position = found;
 	}
 	closedir(descriptors);
 	return position;

@@ -94,6 +94,8 @@ static void adopt(struct node *node, const struct file_status *seen)
 
 static void rebind(struct node *node, const struct file_status *seen)
 {
+	bool appended = node->version.appended_here && status_is_ahead(node);
+
 	node_identify(node, seen->id);
 	node->number = 0;
 	node->seen.ctime = (struct timespec){ 0 };
@@ -101,6 +103,9 @@ static void rebind(struct node *node, const struct file_status *seen)
 		node->directory->listed = (struct vouch){ 0 };
 	else
 		version_break(node);
+	if (appended)
+		node->status.size += seen->size - node->seen.size;
+	node->version.appended_here = appended;
 	node->seen.size = 0;
 	revoke_status(node);
 }
@@ -303,7 +308,9 @@ static void take_own_status(struct node *node, const struct sighting *sighting, 
 	if (status_is_ahead(node)) {
 		follow_appends(node, seen);
 	} else {
-		if (seen->size != node->status.size)
+		if (seen->size < node->status.size && S_ISREG(seen->mode))
+			version_break(node);
+		else if (seen->size != node->status.size)
 			node->version.pages_valid = false;
 		show(node, sighting, as_expected && node->seen.guess_shown);
 	}

@@ -18,6 +18,8 @@ static void note_rewrite(struct node *node)
 {
 	struct version *version = &node->version;
 
+	if (node->told.rewrites == version->rewrites)
+		version->rewritten_at = monotonic_now();
 	version->edits++;
 	version->rewrites++;
 	version->readers_behind = version->readers;

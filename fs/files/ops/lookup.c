@@ -59,7 +59,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 
 	int r = find_child(call, directory, name, &child);
 	AUTO_NODE *log = find_unfinished_log(call, directory, name);
-	if (log) {
+	if (log && await_readers(call, log) == 0) {
 		*out = node_lease_entry(log);
 		return 0;
 	}
@@ -67,6 +67,8 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 		r = ensure_status(call, child);
 	else if (r == 0)
 		r = refresh_status(call, child);
+	if (r == 0)
+		r = await_readers(call, child);
 	if (child && !node_has_name(child) && (r == 0 || r == -ESTALE))
 		return -EAGAIN;
 

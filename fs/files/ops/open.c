@@ -41,7 +41,8 @@ static struct opened open_node(const struct call *call, struct node *node, int f
 	file->node = node_ref(node);
 	pin_hold(node, by_name);
 	if (reads(flags))
-		file->reader = reader_new(node, file->direct, keep_cache && !file->direct);
+		file->reader =
+			reader_new(node, call->pid, file->direct, keep_cache && !file->direct);
 	if (writes(flags) || (flags & O_CREAT)) {
 		file->draft = draft_of(node);
 		file->draft->writer = writer_of(call);

@@ -17,7 +17,7 @@ static int await_pin(struct call *call, struct node *node)
 	return 0;
 }
 
-static int refresh_open_file(struct call *call, struct node *node)
+static int refresh_pinned(struct call *call, struct node *node)
 {
 	int r = await_opening(call, node);
 	double asked = monotonic_now();
@@ -37,6 +37,13 @@ static int refresh_open_file(struct call *call, struct node *node)
 	return 0;
 }
 
+static int refresh_open_file(struct call *call, struct node *node)
+{
+	int r = refresh_pinned(call, node);
+
+	return r < 0 ? r : await_readers(call, node);
+}
+
 int refresh_status(struct call *call, struct node *node)
 {
 	if (node->opens && S_ISREG(node->status.mode))
@@ -53,9 +60,10 @@ int reach(struct call *call, struct node *node)
 {
 	int r = refresh_status(call, node);
 
-	if (r < 0 || node->opens)
-		return r;
-	return check_way(call, node);
+	if (r == 0 && !node->opens)
+		r = check_way(call, node);
+	/* It may have been opened meanwhile. */
+	return r < 0 ? r : await_readers(call, node);
 }
 
 int await_existence(struct call *call, struct node *node)

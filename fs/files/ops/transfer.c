@@ -13,8 +13,12 @@ int file_getattr(struct call *call, struct open_file *file, struct attributes *o
 	LOCKED(&file->node->files->lock);
 
 	int r = refresh_status(call, file->node);
-	if (r == 0 && file->reader && !file->direct)
+	while (r == 0 && file->reader && !file->direct) {
 		r = reader_check(call, file->reader);
+		if (r < 0 || readers_are_ready(call, file->node))
+			break;
+		r = await_readers(call, file->node);
+	}
 	if (r == 0)
 		*out = node_lease(file->node);
 	return r;

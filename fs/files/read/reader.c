@@ -6,6 +6,7 @@
 
 #include "../cache/freshness.h"
 #include "../cache/lease.h"
+#include "../cache/version.h"
 #include "../queue/queue.h"
 #include "read_ahead.h"
 #include "small_files.h"
@@ -14,6 +15,10 @@
 #define DISORDER (2 * MIB)
 #define UNSIZED_LIMIT (8 * MIB)
 #define MOST_FETCHES 8
+/* Seconds that a read has to get through the kernel's pages, if its thread is asleep or is not. */
+#define SHORTEST_GRACE 0.01
+#define LONGEST_GRACE 0.5
+#define GRACE_STEP 0.002
 
 /* Which version of a file somebody has seen some of. */
 struct mark {
@@ -35,6 +40,7 @@ struct reader {
 	struct range *head; /* Held, until the open has found its file. */
 	struct mark mark;   /* For the reads that we do not see. */
 	struct pass pass;
+	pid_t thread; /* That was last seen to use it. */
 	bool direct, on_cached_pages, cancelled;
 	struct buf unsized;
 };
@@ -52,7 +58,7 @@ static void catch_up(struct reader *reader)
 	reader->mark = mark_of(reader->node);
 }
 
-struct reader *reader_new(struct node *node, bool direct, bool on_cached_pages)
+struct reader *reader_new(struct node *node, pid_t thread, bool direct, bool on_cached_pages)
 {
 	struct reader *reader = NEW(struct reader);
 
@@ -61,6 +67,7 @@ struct reader *reader_new(struct node *node, bool direct, bool on_cached_pages)
 		.node = node,
 		.mark = mark_of(node),
 		.pass.mark = mark_of(node),
+		.thread = thread,
 		.direct = direct,
 		.on_cached_pages = on_cached_pages,
 	};
@@ -215,6 +222,7 @@ int reader_check(struct call *call, struct reader *reader)
 	struct node *node = reader->node;
 	int r = 0;
 
+	reader->thread = call->pid;
 	if (reader->mark.rewrites != node->version.rewrites) {
 		if (node->version.doubtful && !status_is_ahead(node))
 			r = content_verify(call, node);
@@ -234,6 +242,55 @@ int reader_check(struct call *call, struct reader *reader)
 			reader->pass = (struct pass){ .mark = mark_of(node) };
 	}
 	catch_up(reader);
+	return r;
+}
+
+static bool may_be_among_pages(const struct call *call, const struct reader *reader, double waited)
+{
+	const struct node *node = reader->node;
+	struct task_status task;
+
+	if (reader->direct || reader->head || reader->thread == call->pid ||
+	    reader->mark.rewrites == node->version.rewrites || waited > LONGEST_GRACE)
+		return false;
+	return waited < SHORTEST_GRACE || (task_status_read(reader->thread, &task) && !task.asleep);
+}
+
+static bool needs_grace(const struct call *call, const struct node *node)
+{
+	if (!node->content || node->told.rewrites == node->version.rewrites)
+		return false;
+	LIST_EACH(reader, &node->content->readers, struct reader, link)
+		if (may_be_among_pages(call, reader, monotonic_now() - node->version.rewritten_at))
+			return true;
+	return false;
+}
+
+static bool needs_proof(const struct node *node)
+{
+	return node->version.readers && node->version.doubtful && !status_is_ahead(node);
+}
+
+bool readers_are_ready(const struct call *call, const struct node *node)
+{
+	return !needs_proof(node) && !needs_grace(call, node);
+}
+
+int await_readers(struct call *call, struct node *node)
+{
+	int r = 0;
+
+	for (unsigned proofs = 0; r == 0 && !readers_are_ready(call, node);) {
+		if (!needs_proof(node)) {
+			cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
+			r = call_check(call);
+		} else if (++proofs == MOST_FETCHES ||
+			   (r = content_verify(call, node)) == -ESTALE) {
+			version_break(node);
+			call->why[0] = '\0';
+			r = 0;
+		}
+	}
 	return r;
 }
 
@@ -300,9 +357,10 @@ static int check_version(struct call *call, struct reader *reader)
 	if (status_is_ahead(node))
 		return -EAGAIN;
 
-	/* The kernel would cut the bytes, or pad them, to the size that it knows. */
+	/* The kernel would cut the bytes, or pad them, to the size that it knows. Or it would give
+	 * them to another reader. */
 	if (!reader->direct && node->told.rewrites != node->version.rewrites &&
-	    node->told.size != node->status.size)
+	    (node->told.size != node->status.size || node->version.readers > 1))
 		return outdated(call, node);
 	if (pass->delivered && pass->mark.rewrites != node->version.rewrites &&
 	    (!pass->reached_end || pass->mark.breaks != node->version.breaks))

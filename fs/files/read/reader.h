@@ -9,7 +9,7 @@
 struct reader;
 
 /* `direct` if its reads pass the kernel's pages by; else they may begin `on_cached_pages`. */
-struct reader *reader_new(struct node *node, bool direct, bool on_cached_pages);
+struct reader *reader_new(struct node *node, pid_t thread, bool direct, bool on_cached_pages);
 /* Accepts NULL. */
 void reader_free(struct reader *reader);
 
@@ -24,6 +24,12 @@ int await_opening(struct call *call, struct node *node);
 ssize_t reader_read(struct call *call, struct reader *reader, char *buffer, size_t size,
 		    off_t offset);
 int reader_check(struct call *call, struct reader *reader);
+
+/* A new status changes the size and the pages under any read that the kernel has let through. So it
+ * is not to be told until we know whether the file has only grown; and if not, until such reads are
+ * over. */
+bool readers_are_ready(const struct call *call, const struct node *node);
+int await_readers(struct call *call, struct node *node);
 
 /* Whether the caller has read the file to what was then its end, and more has come since. */
 bool follower_is_behind(struct call *call, struct node *node);

@@ -11,6 +11,7 @@
 struct task_status {
 	pid_t process, parent;
 	bool exiting; /* Or dead, and not yet waited for. */
+	bool asleep;  /* And so not in the middle of copying a page. */
 	/* Signals that wait to be delivered, and those among them that will end the process. */
 	uint64_t pending, fatal;
 };
@@ -33,5 +34,6 @@ uint32_t task_realm(void);
 /* 0 if there is no such process, or it has died. */
 uint32_t task_start_time(pid_t process);
 
-/* The furthest position among the thread's descriptors of that inode. Negative if none is seen. */
+/* Where the thread's descriptors that read that inode stand: the least position but 0, if they have
+ * any other. Negative if none is seen. */
 off_t task_file_position(pid_t thread, uint64_t inode);
