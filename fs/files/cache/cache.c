@@ -2,7 +2,7 @@
 
 struct cache {
 	struct node *root;
-	struct table names, directories;
+	struct table names, ids;
 	uint64_t seed;
 };
 
@@ -55,11 +55,11 @@ void node_identify(struct node *node, struct file_id id)
 {
 	struct cache *cache = node->files->cache;
 
-	if (node->directory && node_is_identified(node))
-		table_remove(&cache->directories, &node->directory->id_slot);
+	if (node_is_identified(node))
+		table_remove(&cache->ids, &node->id_slot);
 	node->status.id = id;
-	if (node->directory && node_is_identified(node))
-		table_insert(&cache->directories, &node->directory->id_slot, id_hash(cache, &id));
+	if (node_is_identified(node))
+		table_insert(&cache->ids, &node->id_slot, id_hash(cache, &id));
 }
 
 struct node *find_directory(const struct files *files, const struct file_id *id)
@@ -67,11 +67,26 @@ struct node *find_directory(const struct files *files, const struct file_id *id)
 	const struct cache *cache = files->cache;
 	struct node *found = NULL;
 
-	TABLE_EACH(directory, &cache->directories, id_hash(cache, id), struct directory, id_slot)
-		if (file_id_equal(&directory->node->status.id, id) &&
-		    (!found || node_has_name(directory->node)))
-			found = directory->node;
+	TABLE_EACH(node, &cache->ids, id_hash(cache, id), struct node, id_slot)
+		if (node->directory && file_id_equal(&node->status.id, id) &&
+		    (!found || node_has_name(node)))
+			found = node;
 	return found;
+}
+
+struct node *node_alias(const struct node *node, const struct node *after)
+{
+	const struct cache *cache = node->files->cache;
+	const struct table_slot *slot = after ? &after->id_slot : NULL;
+	struct node *other;
+
+	while ((other = table_find(&cache->ids, slot, id_hash(cache, &node->status.id),
+				   offsetof(struct node, id_slot)))) {
+		if (other != node && file_id_equal(&other->status.id, &node->status.id))
+			break;
+		slot = &other->id_slot;
+	}
+	return other;
 }
 
 void node_forget_xattrs(struct node *node)
@@ -262,7 +277,7 @@ void cache_free(struct cache *cache)
 {
 	node_unlink(cache->root, NODE_LOST);
 	table_free(&cache->names);
-	table_free(&cache->directories);
+	table_free(&cache->ids);
 	free(cache);
 }
 

@@ -34,7 +34,6 @@ struct directory {
 	struct list children;
 	size_t child_count;
 	struct list departed; /* Children that were lost while they had readers. */
-	struct table_slot id_slot;
 
 	struct vouch listed;   /* freshness.c's. */
 	uint64_t listed_stamp; /* observe.c's. */
@@ -75,7 +74,7 @@ struct node {
 	char *name;
 	enum node_state state;
 	unsigned references;
-	struct table_slot slot;
+	struct table_slot slot, id_slot;
 	struct list sibling;
 	struct directory *directory;
 
@@ -105,7 +104,7 @@ struct node {
 		uint64_t displacement;
 		off_t size;
 		unsigned rewrites;
-		double displaced_at;
+		double displaced_at, overlong_until;
 		char *old_path; /* From which it was last displaced. */
 	} told;
 
@@ -151,9 +150,12 @@ void node_unlink(struct node *node, enum node_state state);
 void node_transition(struct node *node, enum node_state state);
 
 struct node *node_child(const struct node *directory, const char *name);
-/* Gives a node its ID, by which a directory can then be found. */
+/* Gives a node its ID, by which it can then be found. */
 void node_identify(struct node *node, struct file_id id);
 struct node *find_directory(const struct files *files, const struct file_id *id);
+/* Another node of the same file: the next after that one, or with NULL the first. The sandbox makes
+ * these by moving a file to and fro, while each of its names is still believed. */
+struct node *node_alias(const struct node *node, const struct node *after);
 
 void node_forget_xattrs(struct node *node);
 

@@ -3,6 +3,7 @@
 #include "freshness.h"
 #include "inode_numbers.h"
 
+#define LONGEST_CROSSING 0.1 /* Seconds. */
 #define SECTOR 512
 #define BLOCK (4 * KIB)
 
@@ -59,7 +60,8 @@ struct attributes node_lease(struct node *node)
 
 	/* With no lease, the kernel asks before each read, and so a reader that is in the middle of
 	 * an older version can be stopped before it gets to the pages of the new one. */
-	if (!node->version.readers_behind && !(node->told.displacement && name_is_leased(node)))
+	if (!node->version.readers_behind && !kernel_is_overlong(node) &&
+	    !(node->told.displacement && name_is_leased(node)))
 		out.valid_for = lease_length(node, status_life(node));
 	if (out.valid_for > 0)
 		node->told.status_until = monotonic_now() + out.valid_for;
@@ -113,4 +115,13 @@ void node_expire(struct node *node)
 {
 	revoke_status(node);
 	doubt_node(node);
+}
+
+void note_kernel_end(struct node *node, off_t end)
+{
+	node->told.overlong_until = 0;
+	if (end <= node->status.size)
+		return;
+	node->told.overlong_until = monotonic_now() + LONGEST_CROSSING;
+	revoke_status(node);
 }

@@ -16,6 +16,15 @@ void revoke_name(struct node *node);
 /* Doubts it too. */
 void node_expire(struct node *node);
 
+/* An append has told where the kernel takes the file to end. If that is too far, it would pad reads
+ * with zeros, and it ignores a status that crosses a write. */
+void note_kernel_end(struct node *node, off_t end);
+
+static inline bool kernel_is_overlong(const struct node *node)
+{
+	return monotonic_now() < node->told.overlong_until;
+}
+
 static inline bool name_is_leased(const struct node *node)
 {
 	return monotonic_now() < node->told.name_until;

@@ -363,6 +363,11 @@ void observe_subject(struct node *node, enum change_kind kind, const struct outc
 	if (was_identified && !node->directory && outcome->ctime_before.tv_sec &&
 	    !same_time(outcome->ctime_before, node->seen.ctime))
 		note_meddling(node, kind, &sighting->status);
+	if (kind != CHANGE_PIN && !node->directory && !node_has_other_names(node))
+		for (struct node *alias = NULL; (alias = node_alias(node, alias));) {
+			alias->version.pages_valid = false;
+			node_expire(alias);
+		}
 	if (outcome->fingerprint.size && !node->version.fingerprint.size && !status_is_ahead(node))
 		node->version.fingerprint = outcome->fingerprint;
 	if (kind == CHANGE_MAKE && node->directory)

@@ -117,6 +117,7 @@ static struct node *expect_twin(struct node *directory, const char *name, struct
 	existing->status.ctime = twin->status.ctime;
 	existing->seen.guess_shown = twin->seen.guess_shown = true;
 	twin->number = node_number(existing);
+	node_identify(twin, existing->status.id);
 	twin->status = existing->status;
 	twin->seen.size = existing->seen.size;
 	twin->seen.mtime = existing->seen.mtime;

@@ -111,6 +111,19 @@ static int check_name(struct call *call, struct node *node)
 	return r;
 }
 
+/* What was written to the file under its last name must show under this one. */
+static int await_aliases(struct call *call, struct node *node)
+{
+	struct node *alias = NULL;
+
+	while (!node_has_other_names(node) && (alias = node_alias(node, alias)))
+		if (status_is_ahead(alias)) {
+			AUTO_NODE *held = node_ref(alias);
+			return await_arrival(call, held) == -EINTR ? -EINTR : 0;
+		}
+	return 0;
+}
+
 static int check_open(struct call *call, struct node *node, int flags)
 {
 	int r = 0;
@@ -119,6 +132,8 @@ static int check_open(struct call *call, struct node *node, int flags)
 		r = queue_admit_destruction(call, node->files);
 	else if (writes(flags))
 		r = queue_admit(call, node->files);
+	if (r == 0)
+		r = await_aliases(call, node);
 	if (r == 0)
 		r = check_name(call, node);
 	if (r == 0)

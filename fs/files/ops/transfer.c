@@ -125,6 +125,8 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 	int r = draft_write(call, file->draft, bytes, size, offset, append);
 	LOCKED(&file->node->files->lock);
 	file_note_author(file);
+	if (append && r == 0)
+		note_kernel_end(file->node, offset + (off_t)size);
 	file->node->version.pages_valid &= !file->direct;
 	return r;
 }

@@ -251,6 +251,11 @@ void queue_withhold(struct files *files, struct writer writer)
 	}
 }
 
+static bool is_gone_already(const struct record *record, int result)
+{
+	return record->kind == CHANGE_REMOVE && (result == -ENOENT || result == -ESTALE);
+}
+
 static void report(struct files *files, struct record *record, int result, const char *cause)
 {
 	AUTO_FREE char *sentence = result < 0 ? record_sentence(record, cause) : NULL;
@@ -262,7 +267,7 @@ static void report(struct files *files, struct record *record, int result, const
 	}
 	if (record->sponsor) {
 		record->sponsor->ended(record->sponsor, record, result, sentence);
-	} else if (result < 0 && record->housekeeping) {
+	} else if (result < 0 && (record->housekeeping || is_gone_already(record, result))) {
 		log_debug("%s", sentence);
 	} else if (result < 0 && !waiter) {
 		failures_add(files, record->writer, NULL, result, sentence);

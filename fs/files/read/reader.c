@@ -452,6 +452,8 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 		return r;
 
 	ssize_t count = read_ranges(call, reader, buffer, size, offset);
+	if (count >= 0 && (size_t)count < size && !reader->direct && kernel_is_overlong(node))
+		return outdated(call, node);
 	if (count <= 0)
 		return count;
 	pass->delivered = true;
