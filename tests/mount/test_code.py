@@ -5,6 +5,8 @@ import json
 import os
 import random
 import shutil
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from harness import REPO, free_port, wait_until
@@ -76,6 +78,15 @@ def test_contexts_keep_their_variables_apart(cell):
     assert "runs python, not r" in job.failure("x", language="r")
     assert "language 'cobol'" in job.failure("x", language="cobol", context="")
     assert "not UTF-8" in job.failure(b"'\xe9'", language="")
+
+
+def test_a_context_outlasts_its_mount_under_its_id(cell, server):
+    with closing(HTTPConnection("127.0.0.1", server.port)) as client:
+        headers = {"X-Access-Token": server.token, "E2b-Sandbox-Port": "49999"}
+        client.request("POST", "/contexts", '{"language": "python"}', headers)
+        context = json.load(client.getresponse())["id"]
+    cell().run("x = 'kept'", context=context)
+    assert cell().run("print(x)", context=context) == b"kept\n"
 
 
 def test_a_signal_interrupts_a_cell_and_spares_its_variables(cell):

@@ -13,6 +13,7 @@ units = [
   'guest_locks',
   'guest_looks',
   'guest_once',
+  'inode_numbers',
   'link_target',
   'lock_ranges',
   'options',
@@ -48,6 +49,7 @@ parts = {
   'guest_locks': guest_fixture,
   'guest_looks': guest_fixture,
   'guest_once': guest_fixture,
+  'inode_numbers': declare_dependency(include_directories: '../../fs/files'),
   'lock_ranges': declare_dependency(
     sources: '../../fs/kernel/lock_ranges.c',
     include_directories: '../../fs/kernel',
