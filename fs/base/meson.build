@@ -13,6 +13,7 @@ libc_only_sources = files(
   'task.c',
   'text.c',
   'thread.c',
+  'workers.c',
 )
 
 base_sources = libc_only_sources + files('detach.c', 'json.c')

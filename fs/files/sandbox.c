@@ -37,12 +37,3 @@ void sandbox_touch(struct sandbox *sandbox)
 {
 	sandbox->last_used = monotonic_now();
 }
-
-double sandbox_idle_time(struct sandbox *sandbox)
-{
-	struct files_stats stats = files_stats(sandbox->files);
-
-	if (sandbox->running_jobs > 0 || stats.transfers || stats.pending_changes)
-		sandbox_touch(sandbox);
-	return monotonic_now() - sandbox->last_used;
-}

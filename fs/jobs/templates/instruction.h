@@ -14,7 +14,6 @@ struct instruction {
 	size_t heredoc_count;
 };
 
-#define AUTO_INSTRUCTION AUTO(instruction_free) struct instruction
 void instruction_free(struct instruction *instruction);
 
 /* The value of a flag if it has that name, such as "--chown": "" if it has none. Else NULL. */

@@ -33,5 +33,3 @@ void sandbox_close(struct sandbox *sandbox);
 
 /* Notes a call that a user made. */
 void sandbox_touch(struct sandbox *sandbox);
-/* Seconds since the last call, transfer or job; 0 while there is one. */
-double sandbox_idle_time(struct sandbox *sandbox);
