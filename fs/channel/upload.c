@@ -169,7 +169,9 @@ static int post_anywhere(struct retry *retry, struct route *route, struct line *
 		     piece->length >= SMALLEST_PIPED && !route->pipes_refused &&
 		     switchboard_is_connected(route->board);
 
-	int r = piped ? post_to_pipe(retry, route, line, piece) : 0;
+	int r = 0;
+	if (piped)
+		r = post_to_pipe(retry, route, line, piece);
 	if (!piped || r == -EINVAL || r == -ENOSPC)
 		r = post_to_file(retry, route, line, piece);
 	return r;

@@ -56,9 +56,12 @@ int build_create(struct call *call, struct api *api, const struct build_order *o
 
 	/* A repeat does no harm: the newer build cancels the older, which has not begun. */
 	struct api_request request = { "POST", "/v3/templates", body, .idempotent = true };
-	return api_call(call, api, &request, &reply)
-		       ?: take_id(call, reply.body, "templateID", out->template_id)
-		       ?: take_id(call, reply.body, "buildID", out->build_id);
+	int r = api_call(call, api, &request, &reply);
+	if (r == 0)
+		r = take_id(call, reply.body, "templateID", out->template_id);
+	if (r == 0)
+		r = take_id(call, reply.body, "buildID", out->build_id);
+	return r;
 }
 
 int build_start(struct call *call, struct api *api, const struct build_ids *ids, json_object *body)

@@ -88,7 +88,10 @@ static int pass_on(struct json_lines *decoder)
 static int end_value(struct json_lines *decoder)
 {
 	decoder->state = AFTER_VALUE;
-	return pass_on(decoder) ?: decoder->events->end_member(decoder->context);
+	int r = pass_on(decoder);
+	if (r == 0)
+		r = decoder->events->end_member(decoder->context);
+	return r;
 }
 
 static int in_string(struct json_lines *decoder, struct input *input)

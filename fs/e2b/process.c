@@ -36,8 +36,10 @@ static int on_data(struct subscription *subscription, json_object *data)
 	const char *out = json_get_string(data, "stdout", "");
 	const char *err = json_get_string(data, "stderr", "");
 
-	return deliver(subscription, PROCESS_STDOUT, out, strlen(out))
-		       ?: deliver(subscription, PROCESS_STDERR, err, strlen(err));
+	int r = deliver(subscription, PROCESS_STDOUT, out, strlen(out));
+	if (r == 0)
+		r = deliver(subscription, PROCESS_STDERR, err, strlen(err));
+	return r;
 }
 
 /* envd names the signal only in words, as in "signal: killed". */
@@ -147,7 +149,9 @@ static int on_frame(void *context, bool last, const char *payload, size_t length
 		return on_event(subscription, json_get(message, "event", json_type_object));
 
 	json_object *error = json_get(message, "error", json_type_object);
-	return error && !subscription->process_ended ? on_stream_error(call, error) : 0;
+	if (error && !subscription->process_ended)
+		return on_stream_error(call, error);
+	return 0;
 }
 
 static int on_bytes(void *context, const struct http_response *response, const char *bytes,

@@ -111,7 +111,9 @@ static int await_earlier_changes(struct call *call, struct files *files)
 {
 	int r = drafts_flush(call, files);
 
-	return r < 0 ? r : queue_await(call, files, queue_last_wanted(files));
+	if (r < 0)
+		return r;
+	return queue_await(call, files, queue_last_wanted(files));
 }
 
 static void deliver_last_changes(struct files *files)
@@ -152,7 +154,9 @@ int files_sync(struct call *call, struct files *files, struct buf *failures)
 	LOCKED(&files->lock);
 
 	int r = await_earlier_changes(call, files);
-	return r < 0 ? r : failures_report(call, files, failures);
+	if (r < 0)
+		return r;
+	return failures_report(call, files, failures);
 }
 
 void files_expire(struct files *files)

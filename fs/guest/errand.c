@@ -141,7 +141,9 @@ static int leave_outbox(struct errand *errand)
 	errand->spilled = memfd_create("reply", MFD_CLOEXEC);
 	if (errand->spilled < 0)
 		return -errno;
-	return full < 0 ? 0 : (int)MIN(copy_into(errand->spilled, 0, full, 0, errand->length), 0);
+	if (full < 0)
+		return 0;
+	return (int)MIN(copy_into(errand->spilled, 0, full, 0, errand->length), 0);
 }
 
 static int add_to_spilled(struct errand *errand, const void *bytes, size_t length)
@@ -171,8 +173,12 @@ static int spill(struct errand *errand)
 	errand->spilled = errand->outbox ? outbox_open(errand->outbox, errand->id) : -1;
 	errand->in_outbox = errand->spilled >= 0;
 
-	int r = errand->in_outbox ? 0 : leave_outbox(errand);
-	return r < 0 ? r : add_to_spilled(errand, kept.data, kept.length);
+	int r = 0;
+	if (!errand->in_outbox)
+		r = leave_outbox(errand);
+	if (r < 0)
+		return r;
+	return add_to_spilled(errand, kept.data, kept.length);
 }
 
 int errand_add(struct errand *errand, const void *bytes, size_t length)
@@ -184,7 +190,9 @@ int errand_add(struct errand *errand, const void *bytes, size_t length)
 	}
 
 	int r = spill(errand);
-	return r < 0 ? r : add_to_spilled(errand, bytes, length);
+	if (r < 0)
+		return r;
+	return add_to_spilled(errand, bytes, length);
 }
 
 ssize_t errand_add_from(struct errand *errand, int fd, off_t offset, size_t length)
@@ -214,7 +222,9 @@ static int add_packed(void *context, const void *bytes, size_t length)
 {
 	struct errand *errand = context;
 
-	return errand->call.cancelled ? -EAGAIN : errand_add(errand, bytes, length);
+	if (errand->call.cancelled)
+		return -EAGAIN;
+	return errand_add(errand, bytes, length);
 }
 
 int errand_pack(struct errand *errand)

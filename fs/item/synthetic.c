@@ -49,7 +49,9 @@ static int end_line(struct call *call, struct text_handle *control)
 		line[length - 1] = '\0';
 
 	const char *start = line + (starts_with(line, BYTE_ORDER_MARK) ? 3 : 0);
-	return start[strspn(start, " \t")] ? control->act(call, control->context, start) : 0;
+	if (start[strspn(start, " \t")])
+		return control->act(call, control->context, start);
+	return 0;
 }
 
 static int write_lines(struct call *call, struct handle *handle, const char *bytes, size_t size,
@@ -83,7 +85,9 @@ static int flush_line(struct call *call, struct handle *handle)
 	struct text_handle *control = text_handle_of(handle);
 
 	LOCKED(&control->lock);
-	return control->line.length ? end_line(call, control) : 0;
+	if (control->line.length)
+		return end_line(call, control);
+	return 0;
 }
 
 static void release_text(struct call *call, struct handle *handle)

@@ -130,7 +130,9 @@ static int provide_spare(struct call *call, struct log_store *store)
 		return 0;
 
 	if (store->length + LOG_CHUNK_SIZE <= store->limit) {
-		int r = store->fd < 0 ? open_file(call, store) : 0;
+		int r = 0;
+		if (store->fd < 0)
+			r = open_file(call, store);
 		if (r < 0)
 			return r;
 
@@ -215,8 +217,9 @@ static int keep(struct call *call, struct chunk_log *log, uint64_t *offset, cons
 		       count = MIN(length, LOG_CHUNK_SIZE - start);
 		struct chunk *chunk = NULL;
 
-		int r = use_for_writing(call, log, *offset / LOG_CHUNK_SIZE, &chunk)
-				?: write_chunk(call, chunk, start, bytes, count);
+		int r = use_for_writing(call, log, *offset / LOG_CHUNK_SIZE, &chunk);
+		if (r == 0)
+			r = write_chunk(call, chunk, start, bytes, count);
 		if (r < 0)
 			return r;
 		*offset += count;

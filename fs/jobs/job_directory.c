@@ -111,7 +111,9 @@ static int refresh(struct call *call, struct job_directory *directory, const cha
 {
 	if (directory->sandbox)
 		sandbox_touch(directory->sandbox);
-	return directory->kind->refresh ? directory->kind->refresh(call, directory, name) : 0;
+	if (directory->kind->refresh)
+		return directory->kind->refresh(call, directory, name);
+	return 0;
 }
 
 static int lookup_job(struct call *call, struct item root, const char *name, struct entry *out)
@@ -121,7 +123,9 @@ static int lookup_job(struct call *call, struct item root, const char *name, str
 		return r;
 
 	AUTO_JOB *job = job_find(root.object, name);
-	return job ? item_enter(call, job_item(job), out) : -ENOENT;
+	if (job)
+		return item_enter(call, job_item(job), out);
+	return -ENOENT;
 }
 
 static int list_jobs(struct call *call, struct item root, struct listing *out)
@@ -147,21 +151,27 @@ static int make_job(struct call *call, struct item root, const char *name,
 		return -EPERM;
 
 	AUTO_JOB *job = job_new(directory, name);
-	int r = directory->kind->make ? directory->kind->make(call, job) : 0;
+	int r = 0;
+	if (directory->kind->make)
+		r = directory->kind->make(call, job);
 	if (r < 0)
 		return r;
 
 	r = job_show(job, NULL);
 	if (r == -ENOSPC)
 		return fail(call, r, "a directory holds %d jobs at most: remove some", JOB_LIMIT);
-	return r ?: item_enter(call, job_item(job), out);
+	if (r == 0)
+		r = item_enter(call, job_item(job), out);
+	return r;
 }
 
 static int remove_job(struct call *call, struct item root, const char *name)
 {
 	AUTO_JOB *job = job_find(root.object, name);
 
-	return job ? job_remove(call, job) : -ENOENT;
+	if (job)
+		return job_remove(call, job);
+	return -ENOENT;
 }
 
 struct item job_directory_root(struct job_directory *directory)

@@ -93,7 +93,9 @@ static int setattr_file(struct call *call, struct item item, struct handle *hand
 		r = is_input(item.tag) ? job_resize_input(call, item.object, item.tag, change->size)
 				       : -EACCES;
 	/* Modes and times mean nothing here, but mv and cp -p must be able to set them. */
-	return r ?: getattr_file(call, item, out);
+	if (r == 0)
+		r = getattr_file(call, item, out);
+	return r;
 }
 
 static int open_file(struct call *call, struct item item, int flags, struct handle **out)
@@ -102,8 +104,9 @@ static int open_file(struct call *call, struct item item, int flags, struct hand
 
 	if (job->directory->sandbox)
 		sandbox_touch(job->directory->sandbox);
-	return is_input(item.tag) ? job_open_input(call, job, item.tag, flags, out)
-				  : job_open_output(call, job, item.tag, flags, out);
+	if (is_input(item.tag))
+		return job_open_input(call, job, item.tag, flags, out);
+	return job_open_output(call, job, item.tag, flags, out);
 }
 
 static struct item file_item(struct job *job, enum job_file file)
@@ -160,7 +163,9 @@ static int list_files(struct call *call, struct item item, struct listing *out)
 			listing_add(out, stem_of(kind, file), item_inode(file_item(job, file)),
 				    S_IFREG);
 	pthread_mutex_unlock(&job->directory->lock);
-	return kind->extras.list ? kind->extras.list(call, job, out) : 0;
+	if (kind->extras.list)
+		return kind->extras.list(call, job, out);
+	return 0;
 }
 
 /* An input that was removed can be made again, as mv and install do. */
@@ -172,7 +177,10 @@ static int create_input(struct call *call, struct item item, const char *name, m
 
 	if (!is_input(file))
 		return -EPERM;
-	return job_open_input(call, job, file, flags, handle) ?: lookup_file(call, item, name, out);
+	int r = job_open_input(call, job, file, flags, handle);
+	if (r == 0)
+		r = lookup_file(call, item, name, out);
+	return r;
 }
 
 static int make_extra(struct call *call, struct item item, const char *name,
@@ -231,7 +239,10 @@ static int rename_extra(struct call *call, struct item item, const char *name, s
 	if (!extras->rename || new_item.object != job || file_named(job, name) != FILE_COUNT ||
 	    file_named(job, new_name) != FILE_COUNT)
 		return -EPERM;
-	return refuse_if_running(job) ?: extras->rename(call, job, name, new_name, flags);
+	int r = refuse_if_running(job);
+	if (r == 0)
+		r = extras->rename(call, job, name, new_name, flags);
+	return r;
 }
 
 struct item job_item(struct job *job)

@@ -130,7 +130,11 @@ int job_resize_input(struct call *call, struct job *job, unsigned input, off_t s
 
 	LOCKED(&job->directory->lock);
 	job_settle(job);
-	r = check_writable(job, input) ?: unshelve(call, job) ?: resize(call, job, input, size);
+	r = check_writable(job, input);
+	if (r == 0)
+		r = unshelve(call, job);
+	if (r == 0)
+		r = resize(call, job, input, size);
 	shelve(job);
 	return r;
 }
@@ -207,7 +211,9 @@ static int write_input(struct call *call, struct handle *handle, const char *byt
 	if (r < 0 || !size)
 		return r;
 	input->unadjusted = kind->adjust && input->input == kind->live_input;
-	return bytes[size - 1] == '\n' ? adjust(call, input) : 0;
+	if (bytes[size - 1] == '\n')
+		return adjust(call, input);
+	return 0;
 }
 
 static int flush_input(struct call *call, struct handle *handle)
@@ -250,7 +256,9 @@ static int begin_writing(struct call *call, struct job *job, unsigned input, int
 		/* Opening it for both may be just an editor's look. */
 		job->triggered |= (flags & O_ACCMODE) == O_WRONLY || flags & O_TRUNC;
 	}
-	return flags & O_TRUNC ? resize(call, job, input, 0) : 0;
+	if (flags & O_TRUNC)
+		return resize(call, job, input, 0);
+	return 0;
 }
 
 static int begin_using(struct call *call, struct job *job, unsigned input, int flags, bool writes)
@@ -279,7 +287,9 @@ int job_open_input(struct call *call, struct job *job, unsigned input, int flags
 	};
 	bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & O_CREAT;
 
-	int r = job_load_inputs(call, job) ?: begin_using(call, job, input, flags, writes);
+	int r = job_load_inputs(call, job);
+	if (r == 0)
+		r = begin_using(call, job, input, flags, writes);
 	if (r < 0)
 		return r;
 

@@ -163,14 +163,18 @@ static int write_output(struct call *call, struct handle *handle, const char *by
 {
 	struct handle *lines = output_of(handle)->lines;
 
-	return lines ? lines->ops->write(call, lines, bytes, size, offset, append) : -EBADF;
+	if (lines)
+		return lines->ops->write(call, lines, bytes, size, offset, append);
+	return -EBADF;
 }
 
 static int flush_output(struct call *call, struct handle *handle)
 {
 	struct handle *lines = output_of(handle)->lines;
 
-	return lines ? lines->ops->flush(call, lines) : 0;
+	if (lines)
+		return lines->ops->flush(call, lines);
+	return 0;
 }
 
 static void tell_watch(const struct output_handle *output, int change)

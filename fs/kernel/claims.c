@@ -276,7 +276,9 @@ int claims_set(const struct claimant *who, struct lock_range range, bool waits)
 	int r = 0;
 	if (claim && who->is_flock)
 		r = weaken(who, claim, WHOLE_FILE(STRENGTH_NONE), true);
-	return r < 0 ? r : strengthen(who, range, waits);
+	if (r < 0)
+		return r;
+	return strengthen(who, range, waits);
 }
 
 bool claims_exist(const struct claimant *who)

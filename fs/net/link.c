@@ -235,7 +235,9 @@ static int ask_guard(struct call *call, struct link *link)
 {
 	struct hook hook = read_hook(link, &link->guard);
 
-	return hook.guard ? hook.guard(call, hook.context) : 0;
+	if (hook.guard)
+		return hook.guard(call, hook.context);
+	return 0;
 }
 
 /* link_check(), once the link is not held. */

@@ -108,9 +108,11 @@ static int run_cell(struct call *call, const char *mountpoint, const struct cell
 	AUTO_LOCAL_JOB job = { .broken_pipe = "INT" };
 	const char *language = cell->language ?: language_of(cell->file);
 
-	int r = local_job_make(call, mountpoint, "code", cell->name, &job)
-			?: local_job_write(call, &job, "language", language, strlen(language))
-			?: local_job_write(call, &job, "context", cell->context, strlen(cell->context));
+	int r = local_job_make(call, mountpoint, "code", cell->name, &job);
+	if (r == 0)
+		r = local_job_write(call, &job, "language", language, strlen(language));
+	if (r == 0)
+		r = local_job_write(call, &job, "context", cell->context, strlen(cell->context));
 	if (r < 0)
 		return r;
 
@@ -152,7 +154,9 @@ int command_code(struct call *call, const char *mountpoint, int argc, char **arg
 	if (optind < argc && !streq(argv[optind], "-"))
 		cell.file = argv[optind];
 
-	int r = read_source(call, &cell) ?: run_cell(call, mountpoint, &cell);
+	int r = read_source(call, &cell);
+	if (r == 0)
+		r = run_cell(call, mountpoint, &cell);
 	buf_free(&cell.source);
 	return job_exit_code(call, r);
 }

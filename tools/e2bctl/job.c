@@ -195,9 +195,11 @@ int local_job_report(struct call *call, const struct local_job *job)
 	AUTO_BUF status = { 0 };
 	AUTO_BUF error = { 0 };
 
-	int r = local_job_read(call, job, "wait", &code)
-			?: local_job_read(call, job, "status", &status)
-			?: local_job_read(call, job, "error", &error);
+	int r = local_job_read(call, job, "wait", &code);
+	if (r == 0)
+		r = local_job_read(call, job, "status", &status);
+	if (r == 0)
+		r = local_job_read(call, job, "error", &error);
 	if (r < 0)
 		return r;
 
@@ -317,6 +319,7 @@ int local_job_attend(struct call *call, const struct local_job *job, const char 
 	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 
-	r = r ?: local_job_report(call, job);
+	if (r == 0)
+		r = local_job_report(call, job);
 	return r >= 0 && attendance.lost_output ? EXIT_JOB_FAILED : r;
 }

@@ -93,8 +93,9 @@ int command_jobs(struct call *call, const char *mountpoint, int argc, char **arg
 		return usage_error();
 
 	grid_add_headings(&grid, "NAME STATUS CODE DETAIL");
-	int r = add_rows(call, &grid, sandbox, "commands")
-			?: add_rows(call, &grid, sandbox, "code");
+	int r = add_rows(call, &grid, sandbox, "commands");
+	if (r == 0)
+		r = add_rows(call, &grid, sandbox, "code");
 	if (r < 0)
 		return r;
 	grid_render(&grid, &text);

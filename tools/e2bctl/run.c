@@ -73,7 +73,9 @@ static int start_input(struct call *call, const struct local_job *job)
 
 static int run_attended(struct call *call, const struct local_job *job, const struct buf *script)
 {
-	int r = has_input() ? start_input(call, job) : 0;
+	int r = 0;
+	if (has_input())
+		r = start_input(call, job);
 
 	if (r == 0)
 		r = local_job_attend(call, job, "cmd", script);
@@ -89,8 +91,9 @@ static int run_detached(struct call *call, const struct local_job *job, const st
 
 	int r = local_job_write(call, job, "cmd", script->data, script->length);
 	while (r == 0) {
-		r = local_job_read(call, job, "status", &status)
-			    ?: local_job_read(call, job, "pid", &pid);
+		r = local_job_read(call, job, "status", &status);
+		if (r == 0)
+			r = local_job_read(call, job, "pid", &pid);
 		if (r == 0 && starts_with(buf_text(&status), "failed"))
 			return local_job_report(call, job);
 		if (r == 0 && (pid.length || starts_with(buf_text(&status), "exited"))) {
@@ -158,7 +161,9 @@ static int run_script(struct call *call, const char *mountpoint, const struct re
 	AUTO_LOCAL_JOB job = { .broken_pipe = "PIPE\nHUP\n" };
 	bool interactive = request->setup.terminal && !request->name;
 
-	int r = interactive ? terminal_require(call, "leave out -t, or add --detach NAME") : 0;
+	int r = 0;
+	if (interactive)
+		r = terminal_require(call, "leave out -t, or add --detach NAME");
 	if (r == 0)
 		r = local_job_make(call, mountpoint, "commands", request->name, &job);
 	if (r == 0)

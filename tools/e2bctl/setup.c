@@ -86,5 +86,7 @@ int setup_write(struct call *call, const struct setup *setup, const struct local
 		return r;
 	if (setup->terminal)
 		return terminal_write_size(call, job, 0);
-	return job->is_named ? local_job_write(call, job, "terminal", "", 0) : 0;
+	if (job->is_named)
+		return local_job_write(call, job, "terminal", "", 0);
+	return 0;
 }

@@ -34,9 +34,12 @@ static int start(struct call *call, const struct local_job *job, const struct se
 			call, -EEXIST,
 			"%s is a command that is not running: remove it, or choose another name",
 			job->path);
-	return local_job_write(call, job, "env", "", 0)
-		       ?: setup_write(call, setup, job)
-		       ?: terminal_attend(call, job, &(struct buf){ 0 });
+	int r = local_job_write(call, job, "env", "", 0);
+	if (r == 0)
+		r = setup_write(call, setup, job);
+	if (r == 0)
+		r = terminal_attend(call, job, &(struct buf){ 0 });
+	return r;
 }
 
 int command_shell(struct call *call, const char *mountpoint, int argc, char **argv)
@@ -61,7 +64,8 @@ int command_shell(struct call *call, const char *mountpoint, int argc, char **ar
 	if (r == 0 && argc - optind > 1)
 		return usage_error();
 
-	r = r ?: terminal_require(call, "use `e2bctl run` for a script or a pipe");
+	if (r == 0)
+		r = terminal_require(call, "use `e2bctl run` for a script or a pipe");
 	if (r < 0)
 		return job_exit_code(call, r);
 

@@ -132,7 +132,9 @@ static int copy_output(void)
 	int r = fd < 0 ? fd : 0;
 	if (r == 0 && session.joins)
 		r = replay_recent(&session.job, fd);
-	return r < 0 ? r : local_job_copy_log(&session.job, fd, STDOUT_FILENO);
+	if (r < 0)
+		return r;
+	return local_job_copy_log(&session.job, fd, STDOUT_FILENO);
 }
 
 static void show_output(void *unused)
@@ -314,7 +316,11 @@ int terminal_attend(struct call *call, const struct local_job *job, const struct
 	tcgetattr(STDIN_FILENO, &session.cooked);
 
 	AUTO_CLOSE int signals = block_signals();
-	int r = signals < 0 ? -errno : connect_input(call, job, script);
+	int r;
+	if (signals < 0)
+		r = -errno;
+	else
+		r = connect_input(call, job, script);
 	if (r < 0)
 		return r;
 

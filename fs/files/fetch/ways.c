@@ -79,7 +79,9 @@ int check_way(struct call *call, struct node *node)
 {
 	int r = renew_way(call, node);
 
-	return r < 0 ? r : warn(call, node);
+	if (r < 0)
+		return r;
+	return warn(call, node);
 }
 
 /* Takes the path apart. */

@@ -12,7 +12,11 @@ static int prepare(struct call *call, struct draft *draft)
 	struct files *files = draft->node->files;
 	bool destroys = draft->state != DRAFT_REPLACING && !draft->just_created;
 
-	int r = destroys ? queue_admit_destruction(call, files) : queue_admit(call, files);
+	int r;
+	if (destroys)
+		r = queue_admit_destruction(call, files);
+	else
+		r = queue_admit(call, files);
 	if (r < 0)
 		return r;
 	draft->writer = writer_of(call);
@@ -37,7 +41,11 @@ static int edit_content(struct call *call, struct draft *draft, struct change *c
 	if (vital && (draft->state == DRAFT_REPLACING || call->deferred))
 		draft_sponsor(draft, record);
 
-	int r = vital ? queue_deliver(call, files, record) : queue_run(call, files, record);
+	int r;
+	if (vital)
+		r = queue_deliver(call, files, record);
+	else
+		r = queue_run(call, files, record);
 	if (draft->state == DRAFT_FAILED)
 		return draft_result(call, draft);
 	if (r < 0 && node->status.size == size)
@@ -55,7 +63,8 @@ int draft_resize(struct call *call, struct draft *draft, off_t size, bool replac
 
 	bool replacing = draft->state == DRAFT_REPLACING;
 	if (size == 0 && (replacing || (replace && node->status.size))) {
-		r = replacing ? 0 : queue_admit_destruction(call, node->files);
+		if (!replacing)
+			r = queue_admit_destruction(call, node->files);
 		if (r == 0)
 			r = draft_await_turn(call, draft);
 		if (r < 0)
@@ -64,7 +73,9 @@ int draft_resize(struct call *call, struct draft *draft, off_t size, bool replac
 	} else if (!replacing || size != node->status.size) {
 		struct change change = { .kind = CHANGE_RESIZE, .resize.size = size };
 		r = prepare(call, draft);
-		return r < 0 ? r : edit_content(call, draft, &change, size, true);
+		if (r < 0)
+			return r;
+		return edit_content(call, draft, &change, size, true);
 	}
 	draft->written = true;
 	return 0;

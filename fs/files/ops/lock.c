@@ -55,7 +55,9 @@ static int prepare(struct call *call, struct open_file *file)
 		r = await_arrival(call, node);
 	if (r == 0 && file->authored)
 		r = draft_result(call, file->draft);
-	return r < 0 ? r : unlocks_await(call, node->files);
+	if (r < 0)
+		return r;
+	return unlocks_await(call, node->files);
 }
 
 static int explain(struct call *call, const struct node *node, int error)

@@ -31,7 +31,9 @@ static int find_seat(struct call *call, struct seat *seat)
 {
 	int r = check_way(call, seat->directory);
 
-	return r < 0 ? r : find_child(call, seat->directory, seat->name, &seat->node);
+	if (r < 0)
+		return r;
+	return find_child(call, seat->directory, seat->name, &seat->node);
 }
 
 static bool is_seated(const struct seat *seat)
@@ -87,7 +89,9 @@ static int check_removable(const struct call *call, const struct node *node)
 
 static int check_empty(struct call *call, struct node *directory)
 {
-	int r = call->deferred ? ensure_listing(call, directory) : 0;
+	int r = 0;
+	if (call->deferred)
+		r = ensure_listing(call, directory);
 
 	if (r < 0)
 		return r == -EACCES ? 0 : r;
@@ -168,7 +172,9 @@ int node_remove(struct call *call, struct node *directory, const char *name, boo
 	r = prepare_removal(call, seat.node);
 	if (r < 0)
 		return r;
-	return is_seated(&seat) ? remove_node(call, &seat) : -ESTALE;
+	if (is_seated(&seat))
+		return remove_node(call, &seat);
+	return -ESTALE;
 }
 
 static int check_rename(const struct call *call, const struct seat *from, const struct seat *to,
@@ -275,7 +281,9 @@ static int prepare_rename(struct call *call, const struct seat *from, const stru
 	if (r < 0)
 		return r;
 	/* Each wait has let go of the lock. */
-	return is_seated(from) && is_seated(to) ? check_rename(call, from, to, flags) : -ESTALE;
+	if (is_seated(from) && is_seated(to))
+		return check_rename(call, from, to, flags);
+	return -ESTALE;
 }
 
 int node_rename(struct call *call, struct node *directory, const char *name,
@@ -303,5 +311,7 @@ int node_rename(struct call *call, struct node *directory, const char *name,
 		return flags & RENAME_NOREPLACE ? -EEXIST : 0;
 
 	r = prepare_rename(call, &from, &to, flags);
-	return r < 0 ? r : move_node(call, &from, &to, flags);
+	if (r < 0)
+		return r;
+	return move_node(call, &from, &to, flags);
 }

@@ -92,7 +92,9 @@ int unlocks_await(struct call *call, struct files *files)
 
 	while (r == 0 && unlocks_tick(files) && unlocks->queued < begun)
 		r = files_wait(call, files);
-	return r < 0 ? r : queue_await(call, files, unlocks->last_change);
+	if (r < 0)
+		return r;
+	return queue_await(call, files, unlocks->last_change);
 }
 
 /* Whether new content that has not been closed is the holder's work. Anybody else's stays whole. */

@@ -157,8 +157,10 @@ static int change_xattr(struct call *call, struct node *node, struct change *cha
 	revoke_status(node);
 
 	struct record *record = record_of(change, node);
-	r = can_defer ? queue_deliver(call, node->files, record)
-		      : queue_run(call, node->files, record);
+	if (can_defer)
+		r = queue_deliver(call, node->files, record);
+	else
+		r = queue_run(call, node->files, record);
 	if (r == -ENODATA || r == -EOPNOTSUPP)
 		call->why[0] = '\0';
 	return r;
@@ -170,7 +172,9 @@ static int prepare(struct call *call, struct node *node, const char *name)
 		return -EOPNOTSUPP;
 
 	int r = queue_admit(call, node->files);
-	return r < 0 ? r : reach(call, node);
+	if (r < 0)
+		return r;
+	return reach(call, node);
 }
 
 /* A new file may have inherited an ACL that we have not heard of yet. */

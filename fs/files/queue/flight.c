@@ -83,7 +83,9 @@ static int attempt(struct retry *retry, struct flight *flight)
 	question_set_body(&question, &flight->iovecs);
 	int r = channel->attempt(retry, channel, &question, &flight->answer);
 	buf_free(&question.arguments);
-	return r < 0 ? r : count_outcomes(flight, follows);
+	if (r < 0)
+		return r;
+	return count_outcomes(flight, follows);
 }
 
 static bool wait_to_retry(struct retry *retry, struct files *files, int *result)

@@ -178,5 +178,7 @@ int delta_offer(struct call *call, struct delta *delta, struct offer *offer)
 				&extents);
 	}
 	int r = files_ask(call, files, &(struct question){ REQUEST_MATCH, arguments }, &answer);
-	return r < 0 ? r : take_answer(call, delta, offer, &extents, &answer);
+	if (r < 0)
+		return r;
+	return take_answer(call, delta, offer, &extents, &answer);
 }

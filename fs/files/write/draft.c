@@ -366,7 +366,9 @@ int draft_await_turn(struct call *call, struct draft *draft)
 
 	while (r == 0 && draft->state == DRAFT_PUBLISHING)
 		r = files_wait(call, draft->node->files);
-	return r < 0 ? r : draft_result(call, draft);
+	if (r < 0)
+		return r;
+	return draft_result(call, draft);
 }
 
 int draft_await_sandbox(struct call *call, struct draft *draft)
@@ -375,7 +377,9 @@ int draft_await_sandbox(struct call *call, struct draft *draft)
 
 	if (r == 0)
 		r = queue_await(call, draft->node->files, draft->last_change);
-	return r < 0 ? r : draft_result(call, draft);
+	if (r < 0)
+		return r;
+	return draft_result(call, draft);
 }
 
 int draft_settle(struct call *call, struct draft *draft)

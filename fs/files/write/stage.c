@@ -124,7 +124,9 @@ static int send_bytes(struct call *call, struct stage *stage, const struct buf *
 	struct wire wire = wire_reader(answer.head.data, answer.head.length);
 	wire_file_id(&wire, &id);
 	r = channel_check(call, &wire);
-	return r < 0 ? r : note_id(call, stage, &id);
+	if (r < 0)
+		return r;
+	return note_id(call, stage, &id);
 }
 
 static int send_whole(struct call *call, const struct part *part)

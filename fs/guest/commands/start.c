@@ -26,8 +26,9 @@ static int write_brief(const struct premises *premises, struct errand *errand,
 	wire_brief(WIRE_WRITER(&head),
 		   &(struct brief){ premises->spool, premises->open_files, *start });
 	int r = file < 0 ? -errno : write_all(file, head.data, head.length);
-	return r < 0 ? r
-		     : errand_write_to(errand, file, (off_t)head.length, errand->body_left, NULL);
+	if (r < 0)
+		return r;
+	return errand_write_to(errand, file, (off_t)head.length, errand->body_left, NULL);
 }
 
 /* They are in memory where that can be had, and so outlast a command that clears the disk. */

@@ -128,7 +128,9 @@ static int make_files(struct supervisor *supervisor, struct wire_bytes inputs)
 	int r = write_line("record", "");
 	if (r == 0)
 		r = write_line("session", "");
-	return r < 0 ? r : write_file("inputs", inputs.data, inputs.length);
+	if (r < 0)
+		return r;
+	return write_file("inputs", inputs.data, inputs.length);
 }
 
 /* The other end stays open here too, or the master would hang up whenever the command closed it. */

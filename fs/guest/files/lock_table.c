@@ -205,7 +205,10 @@ int serve_lock(const struct holdings *holdings, struct errand *errand)
 		return r;
 
 	LOCKED(&table->mutex);
-	r = errand->call.cancelled ? -EAGAIN : check_era(&errand->call, table, request.era);
+	if (errand->call.cancelled)
+		r = -EAGAIN;
+	else
+		r = check_era(&errand->call, table, request.era);
 	if (r < 0)
 		return r;
 

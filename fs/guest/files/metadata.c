@@ -30,8 +30,10 @@ int set_attributes(int fd, const struct attribute_change *change)
 
 int apply_attributes(struct step *step)
 {
-	return step_find(step, BIND_SAME)
-		       ?: set_attributes(step->subject.fd, &step->change->attributes);
+	int r = step_find(step, BIND_SAME);
+	if (r == 0)
+		r = set_attributes(step->subject.fd, &step->change->attributes);
+	return r;
 }
 
 static bool has_xattr(const struct step *step)
@@ -105,5 +107,8 @@ int inherit_metadata(int fd, const struct found *old, mode_t mode)
 		return -errno;
 	if (status.st_uid != change.uid || status.st_gid != change.gid)
 		change.fields |= SET_UID | SET_GID;
-	return inherit_xattrs(fd, old->fd) ?: set_attributes(fd, &change);
+	int r = inherit_xattrs(fd, old->fd);
+	if (r == 0)
+		r = set_attributes(fd, &change);
+	return r;
 }

@@ -78,7 +78,11 @@ int apply_link(struct step *step)
 	const char *name = step->change->link.to.name;
 	int directory = step_directory(step, OF_DESTINATION);
 
-	int r = directory < 0 ? directory : step_find(step, BIND_SAME);
+	int r;
+	if (directory < 0)
+		r = directory;
+	else
+		r = step_find(step, BIND_SAME);
 	if (r < 0)
 		return r;
 

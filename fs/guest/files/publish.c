@@ -76,7 +76,9 @@ static int prepare(const struct publication *publication, int fd)
 {
 	struct file_status status;
 
-	int r = dress(publication, fd) ?: status_at(fd, "", &status);
+	int r = dress(publication, fd);
+	if (r == 0)
+		r = status_at(fd, "", &status);
 	if (r == 0)
 		step_intend(
 			publication->step,
@@ -109,8 +111,10 @@ static int install_stage(const struct publication *publication, struct found *in
 
 static int fill(const struct publication *publication, int fd)
 {
-	return span_copy(publication->step->call, publication->content, fd, 0)
-		       ?: prepare(publication, fd);
+	int r = span_copy(publication->step->call, publication->content, fd, 0);
+	if (r == 0)
+		r = prepare(publication, fd);
+	return r;
 }
 
 /* Under a hidden name, which a redo finds and removes. */
@@ -202,7 +206,10 @@ static int write_value(const struct publication *publication, int fd)
 		return -EFBIG;
 
 	AUTO_FREE char *value = xmalloc(content.length + 1);
-	return span_read(content, value) ?: write_all(fd, value, content.length);
+	int r = span_read(content, value);
+	if (r == 0)
+		r = write_all(fd, value, content.length);
+	return r;
 }
 
 /* All that needs room comes first, so that a full disk leaves the old bytes. */
@@ -324,7 +331,11 @@ static int publish_content(struct publication *publication)
 	struct step *step = publication->step;
 	enum install how = step->change->publish.how;
 	bool adopts = how == INSTALL_ADOPT && !publication->content.length;
-	int r = how == INSTALL_KEEP ? find_old(step, publication->directory) : -ENOENT;
+	int r;
+	if (how == INSTALL_KEEP)
+		r = find_old(step, publication->directory);
+	else
+		r = -ENOENT;
 
 	if (r == -ENOENT) {
 		r = publication->directory < 0 ? publication->directory : install(publication);

@@ -65,7 +65,10 @@ int serve_mounts(const struct premises *premises, struct errand *errand)
 		wire_other_mount(
 			WIRE_WRITER(&body),
 			&(struct other_mount){ census->mounts[i].id, census->mounts[i].last_used });
-	return errand_check_arguments(errand) ?: errand_add(errand, body.data, body.length);
+	int r = errand_check_arguments(errand);
+	if (r == 0)
+		r = errand_add(errand, body.data, body.length);
+	return r;
 }
 
 static void sweep_in(void *context, const char *path)

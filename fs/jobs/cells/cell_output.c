@@ -171,8 +171,9 @@ static int take_piece(void *context, const char *bytes, size_t length)
 			MIN(length, CELL_ERROR_PART_LIMIT - output->word->length));
 	if (!output->log)
 		return 0;
-	return output->base64 ? take_base64(output, bytes, length)
-			      : chunk_log_append(output->call, output->log, bytes, length);
+	if (output->base64)
+		return take_base64(output, bytes, length);
+	return chunk_log_append(output->call, output->log, bytes, length);
 }
 
 static int end_member(void *context)
@@ -216,8 +217,10 @@ static int print_payload(struct cell_output *output, const struct payload *paylo
 		ssize_t length = chunk_log_read(output->call, cell_results_log(output->results),
 						buffer, MIN(sizeof(buffer), payload->size - done),
 						payload->offset + done);
-		r = length < 0 ? (int)length
-			       : chunk_log_append(output->call, printed_to(output), buffer, length);
+		if (length < 0)
+			r = (int)length;
+		else
+			r = chunk_log_append(output->call, printed_to(output), buffer, length);
 	}
 	return r;
 }

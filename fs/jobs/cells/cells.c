@@ -71,18 +71,21 @@ static int run_cell(struct call *call, struct job_run *run)
 	AUTO(cell_output_freep)
 	struct cell_output *output =
 		cell_output_new(run->logs[STDOUT], run->logs[STDERR], run->state);
-	int r = job_sync_files(call, run) ?: execute(call, run, output);
+	int r = job_sync_files(call, run);
+	if (r == 0)
+		r = execute(call, run, output);
 	const char *error = cell_output_error(output);
 
 	if (error)
 		job_run_set_error(run, error);
 	if (cell_output_has_ended(output))
 		return error ? 1 : 0;
-	return r
-		       ?: fail(call, -EPIPE,
-			       "the code interpreter's reply broke off, so the cell's end is "
-			       "unknown; it is "
-			       "not run again");
+	if (r == 0)
+		r = fail(call, -EPIPE,
+			 "the code interpreter's reply broke off, so the cell's end is "
+			 "unknown; it is "
+			 "not run again");
+	return r;
 }
 
 /* A result is an item of its run, with its index as the tag. */
@@ -225,7 +228,9 @@ static struct item results_item(struct job *job)
 
 static int lookup_extra(struct call *call, struct job *job, const char *name, struct entry *out)
 {
-	return streq(name, RESULTS) ? item_enter(call, results_item(job), out) : -ENOENT;
+	if (streq(name, RESULTS))
+		return item_enter(call, results_item(job), out);
+	return -ENOENT;
 }
 
 static int list_extras(struct call *call, struct job *job, struct listing *out)

@@ -237,9 +237,12 @@ static int check(struct call *call, const struct feed *feed)
 /* The sender outlasts an outage, but nobody waits for it that long. */
 static int wait_for_sender(struct call *call, struct feed *feed)
 {
-	return check(call, feed)
-		       ?: link_check(call, feed->commands->sandbox->envd->link)
-		       ?: call_wait(call, &feed->changed, &feed->lock);
+	int r = check(call, feed);
+	if (r == 0)
+		r = link_check(call, feed->commands->sandbox->envd->link);
+	if (r == 0)
+		r = call_wait(call, &feed->changed, &feed->lock);
+	return r;
 }
 
 bool feed_add_writer(struct feed *feed)
@@ -265,7 +268,11 @@ int feed_write(struct call *call, struct feed *feed, const char *bytes, size_t l
 {
 	LOCKED(&feed->lock);
 	for (;;) {
-		int r = feed->finished ? -EPIPE : check(call, feed);
+		int r;
+		if (feed->finished)
+			r = -EPIPE;
+		else
+			r = check(call, feed);
 		if (r < 0)
 			return r;
 		if (feed->waiting.length + length <= MAX(MOST_WAITING, length) &&
@@ -289,7 +296,9 @@ int feed_flush(struct call *call, struct feed *feed)
 	LOCKED(&feed->lock);
 	for (uint64_t goal = feed->written; r == 0 && feed->delivered < goal && !feed->finished;)
 		r = wait_for_sender(call, feed);
-	return r ?: check(call, feed);
+	if (r == 0)
+		r = check(call, feed);
+	return r;
 }
 
 void feed_seal(struct feed *feed)

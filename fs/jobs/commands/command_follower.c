@@ -250,7 +250,9 @@ int command_follow_run(struct call *call, struct job_run *run)
 
 	/* Before the start, so that the two requests travel together. */
 	listener_add(listener, &hearing, &interest);
-	int r = interest.expected ? command_start_run(call, run) : 0;
+	int r = 0;
+	if (interest.expected)
+		r = command_start_run(call, run);
 	if (r == 0 && interest.expected)
 		confirm_launch(run);
 	if (r == 0)

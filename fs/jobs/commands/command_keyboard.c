@@ -155,9 +155,12 @@ static int check(struct call *call, const struct keyboard *keyboard)
 /* The senders outlast an outage, but nobody waits for them that long. */
 static int wait_for_senders(struct call *call, struct keyboard *keyboard)
 {
-	return link_check(call, commands_of(keyboard->run->job)->sandbox->envd->link)
-		       ?: call_wait(call, &keyboard->changed, &keyboard->lock)
-		       ?: check(call, keyboard);
+	int r = link_check(call, commands_of(keyboard->run->job)->sandbox->envd->link);
+	if (r == 0)
+		r = call_wait(call, &keyboard->changed, &keyboard->lock);
+	if (r == 0)
+		r = check(call, keyboard);
+	return r;
 }
 
 int keyboard_write(struct call *call, struct keyboard *keyboard, const char *bytes, size_t length)

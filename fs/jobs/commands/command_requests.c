@@ -38,7 +38,9 @@ bool command_persist(struct retry *retry, unsigned *setbacks, int *result)
 	if (!outage && (++*setbacks > MOST_SETBACKS || *result == -ENOSPC || *result == -EPIPE))
 		return false;
 
-	int r = call_sleep(call, outage ? 0 : SETBACK_SECONDS) ?: wait_for_link(call, retry->link);
+	int r = call_sleep(call, outage ? 0 : SETBACK_SECONDS);
+	if (r == 0)
+		r = wait_for_link(call, retry->link);
 	if (r < 0)
 		*result = r;
 	*retry = retry_begin(call, retry->link);
@@ -218,5 +220,7 @@ int command_download_log(struct retry *retry, struct sandbox *sandbox, uint64_t 
 			break;
 		r = read_log(retry, sandbox->channel, read, range);
 	}
-	return r < 0 ? r : get_log(retry, sandbox, run, log, range);
+	if (r < 0)
+		return r;
+	return get_log(retry, sandbox, run, log, range);
 }

@@ -73,9 +73,11 @@ static int write_body(struct call *call, struct job_run *run, struct buf *body)
 	if (cwd->length > PATH_MAX)
 		return fail(call, -ENAMETOOLONG, "cwd is too long to be a directory");
 
-	int r = refuse_nul(call, &run->inputs[COMMAND_CMD], "cmd")
-			?: refuse_nul(call, cwd, "cwd")
-			?: env_file_parse(call, "env", env->data, env->length, &variables);
+	int r = refuse_nul(call, &run->inputs[COMMAND_CMD], "cmd");
+	if (r == 0)
+		r = refuse_nul(call, cwd, "cwd");
+	if (r == 0)
+		r = env_file_parse(call, "env", env->data, env->length, &variables);
 	if (r < 0)
 		return r;
 
@@ -177,8 +179,9 @@ int command_start_run(struct call *call, struct job_run *run)
 		start.input = feed_id(state->input);
 
 	int r = command_parse_terminal(call, buf_text(&run->inputs[COMMAND_TERMINAL]),
-				       &start.terminal)
-			?: write_body(call, run, &body);
+				       &start.terminal);
+	if (r == 0)
+		r = write_body(call, run, &body);
 	job_run_forget_inputs(run);
 	if (r == 0)
 		r = take_slot(call, state->commands, &start);

@@ -79,7 +79,9 @@ static int sync_stdin(struct call *call, struct handle *handle)
 /* Whoever leaves a terminal because the link is dead must not be kept waiting for it. */
 static int flush_stdin(struct call *call, struct handle *handle)
 {
-	return stdin_of(handle)->typing ? 0 : sync_stdin(call, handle);
+	if (stdin_of(handle)->typing)
+		return 0;
+	return sync_stdin(call, handle);
 }
 
 static void release_stdin(struct call *call, struct handle *handle)
@@ -180,7 +182,9 @@ static struct item stdin_item(struct job *job)
 
 int stdin_lookup(struct call *call, struct job *job, const char *name, struct entry *out)
 {
-	return streq(name, NAME) ? item_enter(call, stdin_item(job), out) : -ENOENT;
+	if (streq(name, NAME))
+		return item_enter(call, stdin_item(job), out);
+	return -ENOENT;
 }
 
 int stdin_list(struct call *call, struct job *job, struct listing *out)

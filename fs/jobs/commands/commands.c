@@ -30,7 +30,10 @@ static int start_and_follow(struct call *call, struct job_run *run)
 	if (is_foreign_name(run->job->name))
 		return fail(call, -EPERM, "%s is somebody else's command: make a job of your own",
 			    run->job->name);
-	return job_sync_files(call, run) ?: command_follow_run(call, run);
+	int r = job_sync_files(call, run);
+	if (r == 0)
+		r = command_follow_run(call, run);
+	return r;
 }
 
 static int run_command(struct call *call, struct job_run *run)
@@ -62,8 +65,9 @@ static int await_launch(struct call *call, struct job_run *run)
 	while (r == 0 && state->launch != LAUNCH_CONFIRMED) {
 		if (job_run_status(run) != JOB_RUNNING)
 			return 0;
-		r = link_check(call, state->commands->sandbox->envd->link)
-			    ?: call_sleep(call, LAUNCH_POLL_SECONDS);
+		r = link_check(call, state->commands->sandbox->envd->link);
+		if (r == 0)
+			r = call_sleep(call, LAUNCH_POLL_SECONDS);
 	}
 	return r < 0 ? r : 1;
 }
@@ -85,7 +89,9 @@ static int signal_command(struct call *call, struct job_run *run, int signal)
 	}
 
 	int r = await_launch(call, run);
-	return r <= 0 ? r : command_send_signal(call, state->commands->sandbox, state->id, signal);
+	if (r <= 0)
+		return r;
+	return command_send_signal(call, state->commands->sandbox, state->id, signal);
 }
 
 static int resize_terminal(struct call *call, struct job_run *run, const char *text)

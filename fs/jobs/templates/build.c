@@ -110,7 +110,10 @@ static int submit(struct call *call, struct build *build)
 		    build->ids.build_id);
 
 	AUTO_JSON *body = plan_describe(&build->plan);
-	return upload_parcels(call, build) ?: build_start(call, build->api, &build->ids, body);
+	r = upload_parcels(call, build);
+	if (r == 0)
+		r = build_start(call, build->api, &build->ids, body);
+	return r;
 }
 
 static const char *label_of(const char *level)
@@ -214,7 +217,9 @@ int template_build(struct call *call, struct api *api, const struct template_req
 		.link = link_new(&(struct link_config){ .outage = request->outage }),
 	};
 
-	int r = template_check_name(call, request->name) ?: plan_make(call, request, &build.plan);
+	int r = template_check_name(call, request->name);
+	if (r == 0)
+		r = plan_make(call, request, &build.plan);
 	if (r < 0)
 		return r;
 	build.report.secrets = &build.plan.login.secrets;

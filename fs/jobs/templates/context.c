@@ -154,7 +154,9 @@ static int open_inside(struct call *call, const struct context *context, const c
 		fd = (int)syscall(SYS_openat2, context->fd, path, &how, sizeof(how));
 	if (fd < 0)
 		fd = open_resolved(context, path, flags, NULL);
-	return fd < 0 ? explain(call, fd, *path ? path : "the context") : fd;
+	if (fd < 0)
+		return explain(call, fd, *path ? path : "the context");
+	return fd;
 }
 
 int context_open_file(struct call *call, const struct context *context, const char *path)

@@ -192,7 +192,8 @@ static int add_matches(struct copier *copier)
 		r = file_list_add_tree(copier->call, &copier->filter, match->path,
 				       name_in(&layout, match), &list);
 	}
-	r = r ?: file_list_finish(copier->call, &list, &replaced);
+	if (r == 0)
+		r = file_list_finish(copier->call, &list, &replaced);
 	if (r < 0 || list.count == 0)
 		return r;
 	if (replaced)

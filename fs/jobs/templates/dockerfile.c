@@ -162,7 +162,9 @@ static int parse_preamble(struct parser *parser, const struct instructions *inst
 			return fail(parser->call, -EINVAL, "%s needs a FROM before it",
 				    keyword->name);
 
-		int r = check_form(parser, keyword) ?: parse_global_arg(parser);
+		int r = check_form(parser, keyword);
+		if (r == 0)
+			r = parse_global_arg(parser);
 		if (r < 0)
 			return r;
 	}
@@ -177,10 +179,13 @@ static int parse_instruction(struct parser *parser)
 		warn_ignored(parser, keyword->name);
 	if (!keyword->parse)
 		return 0;
-	return check_form(parser, keyword)
-		       ?: keyword->parse(parser)
-		       ?: steps_check_count(parser->call,
-					    json_object_array_length(parser->recipe->steps));
+	int r = check_form(parser, keyword);
+	if (r == 0)
+		r = keyword->parse(parser);
+	if (r == 0)
+		r = steps_check_count(parser->call,
+				      json_object_array_length(parser->recipe->steps));
+	return r;
 }
 
 static int parse_stages(struct parser *parser, const struct instructions *instructions)
@@ -222,9 +227,11 @@ int dockerfile_parse(struct call *call, const struct dockerfile *file, struct re
 	steps_add(out->steps, "USER", "root");
 	steps_add(out->steps, "WORKDIR", "/");
 
-	int r = read_instructions(&parser, &instructions)
-			?: parse_preamble(&parser, &instructions)
-			?: parse_stages(&parser, &instructions);
+	int r = read_instructions(&parser, &instructions);
+	if (r == 0)
+		r = parse_preamble(&parser, &instructions);
+	if (r == 0)
+		r = parse_stages(&parser, &instructions);
 	if (r < 0)
 		return recipe_blame(call, out, parser.now ? parser.now->line : 1, r);
 

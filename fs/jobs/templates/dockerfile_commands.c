@@ -64,7 +64,9 @@ int parse_run(struct parser *parser)
 
 	for (size_t i = 0; i < now->flags.count; i++) {
 		const char *options = flag_value(now->flags.items[i], "--mount");
-		int r = options ? check_mount(parser, options) : 0;
+		int r = 0;
+		if (options)
+			r = check_mount(parser, options);
 		if (r < 0)
 			return r;
 	}

@@ -96,13 +96,18 @@ static int read_target(struct parser *parser, const char *destination, struct co
 		return fail(parser->call, -EINVAL, "the destination must follow the here-document");
 
 	target->unpacks = !strcasecmp(now->keyword, "ADD");
-	int r = expand_for_server(parser, destination, &target->destination)
-			?: expand_for_server(parser, instruction_flag(now, "--chown") ?: "",
-					     &target->owner)
-			?: read_mode(parser, instruction_flag(now, "--chmod") ?: "", &target->mode)
-			?: read_switch(parser, "--parents", &target->keeps_parents)
-			?: read_switch(parser, "--unpack", &target->unpacks)
-			?: read_exclusions(parser, &target->excluded);
+	int r = expand_for_server(parser, destination, &target->destination);
+	if (r == 0)
+		r = expand_for_server(parser, instruction_flag(now, "--chown") ?: "",
+				      &target->owner);
+	if (r == 0)
+		r = read_mode(parser, instruction_flag(now, "--chmod") ?: "", &target->mode);
+	if (r == 0)
+		r = read_switch(parser, "--parents", &target->keeps_parents);
+	if (r == 0)
+		r = read_switch(parser, "--unpack", &target->unpacks);
+	if (r == 0)
+		r = read_exclusions(parser, &target->excluded);
 	if (r == 0 && (target->destination.length >= PATH_MAX || target->owner.length >= PATH_MAX))
 		return fail(parser->call, -ENAMETOOLONG,
 			    "the destination or its owner is too long");

@@ -96,7 +96,9 @@ static int follow_bases(struct parser *parser, const struct instruction *instruc
 		memmove(chain + 1, chain, (count - 1) * sizeof(*chain));
 		chain[0] = stage->range;
 		parser->now = &instructions[stage->range.first];
-		int r = check_platform(parser) ?: expand_globally(parser, written, &base);
+		int r = check_platform(parser);
+		if (r == 0)
+			r = expand_globally(parser, written, &base);
 		if (r < 0)
 			return r;
 		if (!(stage = stage_named(stages, stage, buf_text(&base))))
@@ -126,8 +128,9 @@ int choose_stages(struct parser *parser, const struct instruction *instructions,
 
 	for (size_t i = 0; i < count; i++) {
 		parser->now = &instructions[i];
-		int r = strcasecmp(parser->now->keyword, "FROM") ? 0
-								 : add_stage(parser, i, &stages);
+		int r = 0;
+		if (strcasecmp(parser->now->keyword, "FROM") == 0)
+			r = add_stage(parser, i, &stages);
 		if (r < 0)
 			return r;
 		if (stages.count > 0)

@@ -142,9 +142,10 @@ static int assign(struct parser *parser, const char *name, const char *word,
 	AUTO_BUF exact = { 0 };
 	AUTO_BUF assumed = { 0 };
 
-	int r = expand(parser, parser->variables.exact, UNKNOWN_IS_DEFERRED, word, &exact)
-			?: expand(parser, parser->variables.assumed, UNKNOWN_TAKES_DEFAULT, word,
-				  &assumed);
+	int r = expand(parser, parser->variables.exact, UNKNOWN_IS_DEFERRED, word, &exact);
+	if (r == 0)
+		r = expand(parser, parser->variables.assumed, UNKNOWN_TAKES_DEFAULT, word,
+			   &assumed);
 	if (r < 0)
 		return r;
 
@@ -182,7 +183,10 @@ static int assign_pair(struct parser *parser, const char *name_word, const char 
 {
 	AUTO_BUF name = { 0 };
 
-	return expand_name(parser, name_word, &name) ?: assign(parser, name.data, value, out);
+	int r = expand_name(parser, name_word, &name);
+	if (r == 0)
+		r = assign(parser, name.data, value, out);
+	return r;
 }
 
 static int assign_pairs(struct parser *parser, struct words *words, struct assignments *out)

@@ -95,8 +95,10 @@ static int match_start(struct lexer *lexer, const struct buf *pattern, const cha
 {
 	size_t places = strchr(buf_text(pattern), '*') ? strlen(text) + 1 : 1;
 
-	return spend(lexer, places * (pattern->length + 1))
-		       ?: pattern_matches_start(buf_text(pattern), text, PATTERN_VALUE, found);
+	int r = spend(lexer, places * (pattern->length + 1));
+	if (r == 0)
+		r = pattern_matches_start(buf_text(pattern), text, PATTERN_VALUE, found);
+	return r;
 }
 
 static size_t character_length(const char *text)

@@ -151,8 +151,9 @@ static int visit_child(struct walk *walk, const struct verdicts *parent, int dir
 		ignore_judge(walk->filter->ignored, &parent->ignored, walk->path.data),
 		ignore_judge(walk->filter->excluded, &parent->excluded, path_in_tree(walk)),
 	};
-	int r = walk_check(walk->call, walk->path.data, walk->depth)
-			?: visit(walk, &verdicts, directory, entry);
+	int r = walk_check(walk->call, walk->path.data, walk->depth);
+	if (r == 0)
+		r = visit(walk, &verdicts, directory, entry);
 
 	walk->depth--;
 	buf_truncate(&walk->path, path_length);

@@ -224,7 +224,9 @@ static int pack_more(struct packer *packer)
 		else
 			r = pack_content(packer, &list->files[packer->index]);
 	}
-	return r ?: call_check(packer->call);
+	if (r == 0)
+		r = call_check(packer->call);
+	return r;
 }
 
 /* Packs what is left, and counts it instead of handing it out. */

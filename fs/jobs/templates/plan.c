@@ -49,8 +49,10 @@ static int read_chosen(struct call *call, const struct plan *plan, const char *p
 
 	if (*path != '/' && plan->request->context_is_closed)
 		return read_text(call, plan->context, path, text);
-	return context_open(call, "/", plan->request->mountpoint, &machine)
-		       ?: read_text(call, machine, absolute, text);
+	int r = context_open(call, "/", plan->request->mountpoint, &machine);
+	if (r == 0)
+		r = read_text(call, machine, absolute, text);
+	return r;
 }
 
 static int read_config(struct call *call, struct plan *plan)
@@ -67,7 +69,9 @@ static int read_config(struct call *call, struct plan *plan)
 		return 0;
 
 	plan->config_name = chosen ?: CONFIG;
-	return r ?: e2b_toml_parse(call, plan->config_name, buf_text(&text), &plan->config);
+	if (r == 0)
+		r = e2b_toml_parse(call, plan->config_name, buf_text(&text), &plan->config);
+	return r;
 }
 
 /* Reads the Dockerfile, or a file beside it. One that the context's own e2b.toml names is held to
@@ -143,7 +147,9 @@ static int read_ignore_rules(struct call *call, struct plan *plan, struct ignore
 		return 0;
 
 	plan->ignore_name = TAKE(name);
-	return r ?: ignore_rules_parse(call, plan->ignore_name, buf_text(&text), rules);
+	if (r == 0)
+		r = ignore_rules_parse(call, plan->ignore_name, buf_text(&text), rules);
+	return r;
 }
 
 static void add_steps(json_object *to, json_object *from, size_t *next, size_t end)
@@ -210,8 +216,12 @@ static int find_login(struct call *call, struct plan *plan)
 		return fail(call, r,
 			    "registry_auth names no file: give the absolute path of one that holds "
 			    "the credentials");
-	return r ?: registry_login_parse(call, plan->recipe.image, file, buf_text(&text), &plan->login)
-		 ?: refuse_to_upload(call, plan, file);
+	if (r == 0)
+		r = registry_login_parse(call, plan->recipe.image, file, buf_text(&text),
+					 &plan->login);
+	if (r == 0)
+		r = refuse_to_upload(call, plan, file);
+	return r;
 }
 
 static void choose_settings(struct plan *plan)
@@ -291,10 +301,15 @@ static void add_remarks(struct plan *plan)
 int plan_make(struct call *call, const struct template_request *request, struct plan *out)
 {
 	out->request = request;
-	int r = context_open(call, request->context, request->mountpoint, &out->context)
-			?: read_config(call, out)
-			?: make_recipe(call, out)
-			?: make_steps(call, out) ?: find_login(call, out);
+	int r = context_open(call, request->context, request->mountpoint, &out->context);
+	if (r == 0)
+		r = read_config(call, out);
+	if (r == 0)
+		r = make_recipe(call, out);
+	if (r == 0)
+		r = make_steps(call, out);
+	if (r == 0)
+		r = find_login(call, out);
 	if (r < 0)
 		return r;
 

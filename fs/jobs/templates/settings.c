@@ -136,8 +136,9 @@ int template_settings_parse(struct call *call, struct template_settings *setting
 	AUTO_BUF text = { 0 };
 	AUTO_ENV_FILE file = { 0 };
 
-	int r = user_text_decode(call, "build", bytes, length, &text)
-			?: env_file_parse(call, "build", text.data, text.length, &file);
+	int r = user_text_decode(call, "build", bytes, length, &text);
+	if (r == 0)
+		r = env_file_parse(call, "build", text.data, text.length, &file);
 
 	for (size_t i = 0; r == 0 && i < file.count; i++) {
 		const struct env_entry *entry = &file.entries[i];

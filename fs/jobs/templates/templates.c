@@ -100,7 +100,9 @@ static int make_template(struct call *call, struct job *job)
 {
 	struct template_store *store = store_of(job);
 
-	int r = template_check_name(call, job->name) ?: template_store_open(call, store);
+	int r = template_check_name(call, job->name);
+	if (r == 0)
+		r = template_store_open(call, store);
 	if (r == 0 && mkdirat(store->fd, job->name, 0700) < 0)
 		return -errno;
 	return r;
@@ -201,8 +203,9 @@ static int build(struct call *call, struct job_run *run)
 	AUTO_TEMPLATE_SETTINGS settings = { 0 };
 	AUTO_FREE char *context = NULL;
 
-	int r = template_settings_parse(call, &settings, buf_text(input), input->length)
-			?: locate_context(call, run->job, &context);
+	int r = template_settings_parse(call, &settings, buf_text(input), input->length);
+	if (r == 0)
+		r = locate_context(call, run->job, &context);
 	if (r < 0)
 		return r;
 

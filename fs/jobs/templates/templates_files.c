@@ -101,7 +101,10 @@ static int refuse_while_building(struct item item)
 
 static int open_to_change(struct item item)
 {
-	return refuse_while_building(item) ?: stored_node_open(item.object);
+	int r = refuse_while_building(item);
+	if (r == 0)
+		r = stored_node_open(item.object);
+	return r;
 }
 
 static int describe(const struct stored_node *node, int fd, const char *name,
@@ -164,7 +167,9 @@ static int setattr_node(struct call *call, struct item item, struct handle *hand
 				 : truncate(fd_path(fd).text, change->size));
 	if (r == 0 && change->fields & (SET_ATIME | SET_MTIME))
 		r = change_times(fd, change);
-	return r ?: describe(item.object, fd, "", out);
+	if (r == 0)
+		r = describe(item.object, fd, "", out);
+	return r;
 }
 
 static int readlink_node(struct call *call, struct item item, struct buf *target)
@@ -233,7 +238,10 @@ static int set_exact_mode(int directory, const char *name, mode_t mode)
 {
 	AUTO_CLOSE int fd = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
-	return check(fd) ?: check(chmod(fd_path(fd).text, mode & ALLPERMS));
+	int r = check(fd);
+	if (r == 0)
+		r = check(chmod(fd_path(fd).text, mode & ALLPERMS));
+	return r;
 }
 
 static int create_name(struct call *call, struct item directory, const char *name, mode_t mode,
@@ -245,7 +253,11 @@ static int create_name(struct call *call, struct item directory, const char *nam
 
 	int how = (flags & (OPEN_FLAGS | O_EXCL)) | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 	AUTO_CLOSE int fd = openat(parent, name, how, 0600);
-	int r = check(fd) ?: check(fchmod(fd, mode & ALLPERMS)) ?: enter(directory, parent, name, out);
+	int r = check(fd);
+	if (r == 0)
+		r = check(fchmod(fd, mode & ALLPERMS));
+	if (r == 0)
+		r = enter(directory, parent, name, out);
 	if (r < 0)
 		return r;
 
@@ -271,18 +283,25 @@ static int make_name(struct call *call, struct item directory, const char *name,
 		r = check(S_ISDIR(what->mode) ? mkdirat(fd, name, 0700)
 					      : mknodat(fd, name, what->mode, 0))
 			    ?: set_exact_mode(fd, name, what->mode);
-	return r ?: enter(directory, fd, name, out);
+	if (r == 0)
+		r = enter(directory, fd, name, out);
+	return r;
 }
 
 static int unlink_name(struct call *call, struct item directory, const char *name)
 {
-	return refuse_while_building(directory) ?: stored_node_remove(directory.object, name, 0);
+	int r = refuse_while_building(directory);
+	if (r == 0)
+		r = stored_node_remove(directory.object, name, 0);
+	return r;
 }
 
 static int rmdir_name(struct call *call, struct item directory, const char *name)
 {
-	return refuse_while_building(directory)
-		       ?: stored_node_remove(directory.object, name, AT_REMOVEDIR);
+	int r = refuse_while_building(directory);
+	if (r == 0)
+		r = stored_node_remove(directory.object, name, AT_REMOVEDIR);
+	return r;
 }
 
 static int link_name(struct call *call, struct item directory, const char *name,
@@ -296,16 +315,21 @@ static int link_name(struct call *call, struct item directory, const char *name,
 	const struct stored_node *node = existing.object;
 	int r = check(linkat(AT_FDCWD, fd_path(file).text, fd, name, AT_SYMLINK_FOLLOW));
 	mount_expire(node->store->mount, existing);
-	return r ?: enter(directory, fd, name, out);
+	if (r == 0)
+		r = enter(directory, fd, name, out);
+	return r;
 }
 
 static int rename_name(struct call *call, struct item directory, const char *name,
 		       struct item new_directory, const char *new_name, unsigned flags)
 {
-	return refuse_while_building(directory)
-		       ?: refuse_while_building(new_directory)
-		       ?: stored_node_rename(directory.object, name, new_directory.object, new_name,
-					     flags);
+	int r = refuse_while_building(directory);
+	if (r == 0)
+		r = refuse_while_building(new_directory);
+	if (r == 0)
+		r = stored_node_rename(directory.object, name, new_directory.object, new_name,
+				       flags);
+	return r;
 }
 
 static void hold_node(struct item item)

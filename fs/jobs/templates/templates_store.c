@@ -31,7 +31,9 @@ int template_store_open(struct call *call, struct template_store *store)
 	AUTO_FREE char *path = NULL;
 
 	LOCKED(&store->lock);
-	int r = store->path ? 0 : state_directory(call, STORE_DIRECTORY, &path);
+	int r = 0;
+	if (!store->path)
+		r = state_directory(call, STORE_DIRECTORY, &path);
 	if (!path)
 		return r;
 

@@ -222,8 +222,10 @@ static int read_entry(struct reader *reader, struct toml *out)
 
 	int r = read_key(reader, &key);
 	bool is_string = at_quote(reader);
-	r = r ?: read_value(reader, key.data, &value)
-	      ?: check_entry(reader->call, out, key.data, buf_text(&value));
+	if (r == 0)
+		r = read_value(reader, key.data, &value);
+	if (r == 0)
+		r = check_entry(reader->call, out, key.data, buf_text(&value));
 	if (r < 0)
 		return r;
 	if (!take_line_end(reader))
