@@ -1,4 +1,7 @@
 /* What the engine shows and reads, when answers are overtaken. */
+#include "unit.h"
+
+#include "../../fs/files/cache/freshness.h"
 #include "engine_fixture.h"
 
 #define RANGE (64 << 10)
@@ -48,6 +51,39 @@ static void a_listing_does_not_undo_the_changes_that_overtake_it(void **state)
 	assert_string_equal(shown_in(""), "changed made ");
 	assert_int_equal(shown_at("changed").st_size, 3);
 	assert_int_equal(shown_at("changed").st_mode, S_IFREG | 0600);
+}
+
+static void a_directory_that_was_lost_comes_back_whole(void **state)
+{
+	struct node_entry top, inner, file;
+
+	shell("mkdir -p top/inner other; touch top/inner/f top/inner/g");
+	assert_int_equal(node_lookup(waiting(), node_at(""), "top", &top), 0);
+	assert_int_equal(node_lookup(waiting(), top.node, "inner", &inner), 0);
+	assert_int_equal(list(waiting(), inner.node), 0);
+	assert_int_equal(node_lookup(waiting(), inner.node, "f", &file), 0);
+	node_drop(inner.node);
+	node_drop(top.node);
+
+	shell("mv top other");
+	assert_int_equal(node_remove(waiting(), node_at(""), "top", true), -ENOENT);
+	assert_string_equal(shown_in(""), "other ");
+	const char *names = shown_in("other/top/inner");
+	node_drop(file.node);
+	assert_string_equal(names, "f g ");
+}
+
+/* A sandbox can make one by moving what is known below a new directory, again and again. */
+static void a_very_deep_tree_is_pruned_and_freed(void **state)
+{
+	LOCKED(&files->lock);
+	struct node *node = cache_root(files);
+
+	for (int depth = 0; depth < 200000; depth++)
+		node = node_add(node, "deep", NODE_PRESENT, S_IFDIR);
+	prune_stale(files);
+	node_unlink(node_child(cache_root(files), "deep"), NODE_LOST);
+	assert_in_range(cache_size(files), 0, 100);
 }
 
 static void a_listing_does_not_undo_the_changes_that_it_overtakes(void **state)
@@ -201,6 +237,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		ENGINE_TEST(a_listing_does_not_undo_the_changes_that_overtake_it),
 		ENGINE_TEST(a_listing_does_not_undo_the_changes_that_it_overtakes),
+		ENGINE_TEST(a_directory_that_was_lost_comes_back_whole),
+		ENGINE_TEST(a_very_deep_tree_is_pruned_and_freed),
 		ENGINE_TEST(an_answer_from_before_an_expiry_serves_nobody_after_it),
 		ENGINE_TEST(an_older_status_does_not_replace_a_newer),
 		ENGINE_TEST(a_read_that_a_write_overtakes_is_not_kept),

@@ -122,16 +122,27 @@ static void leave_parent(struct node *node)
 	table_remove(&node->files->cache->names, &node->slot);
 }
 
+static void take_name(struct node *node, enum node_state state)
+{
+	node_transition(node, state);
+	if (node->parent)
+		leave_parent(node);
+	if (state == NODE_LOST && node->version.readers)
+		list_append(&node->parent->directory->departed, &node->sibling);
+	node_ref(node->parent);
+}
+
 /* A node with no name holds its parent, so a child that is still in use keeps this one. */
 static void collect(struct node *node)
 {
 	while (node && !node_has_name(node) && !node->references) {
-		node->references++;
-		if (node->directory)
-			LIST_EACH(child, &node->directory->children, struct node, sibling)
-				node_unlink(child, NODE_LOST);
-		if (--node->references)
-			return;
+		if (node->directory && node->directory->child_count) {
+			/* It may yet turn up elsewhere, and must then be listed again. */
+			node->directory->listed = (struct vouch){ 0 };
+			node = LIST_FRONT(&node->directory->children, struct node, sibling);
+			take_name(node, NODE_LOST);
+			continue;
+		}
 
 		struct node *parent = node->parent;
 		destroy(node);
@@ -143,12 +154,7 @@ static void collect(struct node *node)
 
 void node_unlink(struct node *node, enum node_state state)
 {
-	node_transition(node, state);
-	if (node->parent)
-		leave_parent(node);
-	if (state == NODE_LOST && node->version.readers)
-		list_append(&node->parent->directory->departed, &node->sibling);
-	node_ref(node->parent);
+	take_name(node, state);
 	collect(node);
 }
 

@@ -7,6 +7,7 @@
 #define LIFE_PER_ENTRY 40e-6
 #define AGEING 0.7
 #define FEWEST_TO_PRUNE 20000
+#define DEEPEST_PRUNED 2048 /* No path is deeper, and the stack has an end. */
 
 struct freshness {
 	double all_doubted_at, links_doubted_at;
@@ -123,15 +124,16 @@ void doubt_links(struct files *files)
 	files->freshness->links_doubted_at = monotonic_now();
 }
 
-static void prune_below(struct node *directory)
+static void prune_below(struct node *directory, unsigned depth)
 {
-	if (directory->directory->looks || directory->directory->looks_below)
+	if (directory->directory->looks || directory->directory->looks_below ||
+	    depth > DEEPEST_PRUNED)
 		return;
 
 	bool listed = listing_is_fresh(directory, INFINITY);
 	LIST_EACH(child, &directory->directory->children, struct node, sibling) {
 		if (child->directory)
-			prune_below(child);
+			prune_below(child, depth + 1);
 		if (listed || child->references || name_is_fresh(child, INFINITY) ||
 		    (child->directory && child->directory->child_count))
 			continue;
@@ -144,6 +146,6 @@ void prune_stale(struct files *files)
 {
 	if (cache_size(files) < MAX(files->freshness->prune_at, FEWEST_TO_PRUNE))
 		return;
-	prune_below(cache_root(files));
+	prune_below(cache_root(files), 0);
 	files->freshness->prune_at = 2 * cache_size(files);
 }

@@ -160,7 +160,8 @@ static int try_lock(struct call *call, struct node *node, struct lock *lock)
 		return lock_was_lost(call, node);
 
 	int r = ask_for_open_file(call, node, lock, &answer, &reply);
-	if (r < 0 && holder && !answer.refused)
+	/* Nothing keeps the holder during a test. */
+	if (r < 0 && lock->manner != MANNER_TEST && !answer.refused)
 		holder->may_hold = true;
 	if (r < 0)
 		return explain(call, node, r);
