@@ -279,7 +279,7 @@ void fetch_ranges(struct range **ranges, size_t count)
 		.call.stop = &files->stopping,
 		.files = files,
 		.question = { .kind = REQUEST_READ,
-			      .unhurried = ranges[0]->ahead,
+			      .unhurried = ranges[0]->unhurried,
 			      .tally = &first->progress.tally },
 		.asked = monotonic_now(),
 		.count = count,

@@ -23,7 +23,8 @@ struct range {
 	enum range_state state;
 	struct extent extent; /* Once it is ready, what there was. */
 	size_t charge, consumed;
-	bool ahead;
+	bool ahead;     /* Of any read. */
+	bool unhurried; /* As in a question. */
 
 	char *bytes;
 	int error;
@@ -46,7 +47,7 @@ struct content {
 	/* read_ahead.c's: runs of reads that follow each other. */
 	struct run {
 		off_t start, frontier;
-		size_t streak, window;
+		size_t streak, expected, window;
 		double used;
 	} runs[MOST_RUNS];
 	void (*on_room)(struct content *content);

@@ -7,14 +7,37 @@
 #define RANGES_AHEAD 9
 #define MOST_FETCHING 6
 
-/* Who starts at the beginning, and reads nowhere else, mostly goes on to the end. */
-#define MODEST_FILE (16 * MIB)
-#define GROWTH_IN_A_MODEST_FILE 16
-#define GROWTH_FROM_THE_START 2
+/* Who starts at the beginning, and reads nowhere else, mostly goes on to the end. Such a window
+ * grows quickly while it is a small part of the file, or the file is modest. */
 #define SHORTEST_STREAK (128 * KIB)
-/* Any other run has to earn it. */
-#define SHORTEST_INNER_STREAK (768 * KIB)
-#define INNER_PERCENTAGE 60
+#define GROWTH_FROM_THE_START 2
+#define QUICK_GROWTH 16
+#define MODEST_FILE (16 * MIB)
+#define SMALL_PART 32
+/* Any other run has to earn it. With what the kernel reads ahead, it gets under twice what it uses.
+ */
+#define SHORTEST_INNER_STREAK (1536 * KIB)
+#define INNER_PERCENTAGE 75
+
+static size_t count_runs(const struct content *content)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < MOST_RUNS; i++)
+		count += content->runs[i].used > 0;
+	return count;
+}
+
+/* Records, or the columns of row groups, are read in runs of about one length. */
+static size_t expected_streak(const struct content *content)
+{
+	size_t shortest = SIZE_MAX;
+
+	for (size_t i = 0; i < MOST_RUNS; i++)
+		if (content->runs[i].used)
+			shortest = MIN(shortest, content->runs[i].streak);
+	return count_runs(content) >= 2 ? shortest : 0;
+}
 
 static struct run *find_run(struct content *content, off_t offset)
 {
@@ -27,29 +50,29 @@ static struct run *find_run(struct content *content, off_t offset)
 		if (run->used < oldest->used)
 			oldest = run;
 	}
-	*oldest = (struct run){ .start = offset, .frontier = offset };
+	*oldest = (struct run){ offset, offset, .expected = expected_streak(content) };
 	return oldest;
 }
 
-static size_t count_runs(const struct content *content)
+static size_t window_from_the_start(size_t streak, off_t file_size)
 {
-	size_t count = 0;
-
-	for (size_t i = 0; i < MOST_RUNS; i++)
-		count += content->runs[i].used > 0;
-	return count;
+	if (streak < SHORTEST_STREAK)
+		return 0;
+	if (file_size <= MODEST_FILE)
+		return streak * QUICK_GROWTH;
+	return MAX(streak * GROWTH_FROM_THE_START,
+		   MIN(streak * QUICK_GROWTH, (size_t)file_size / SMALL_PART));
 }
 
 static size_t earned_window(const struct content *content, const struct run *run)
 {
-	if (run->start > 0 || count_runs(content) > 1)
-		return run->streak < SHORTEST_INNER_STREAK ? 0
-							   : run->streak / 100 * INNER_PERCENTAGE;
-	if (run->streak < SHORTEST_STREAK)
+	if (run->start == 0 && count_runs(content) == 1)
+		return window_from_the_start(run->streak, content->node->status.size);
+	if (run->streak <= run->expected)
+		return run->expected < SMALLEST_AHEAD ? 0 : run->expected - run->streak;
+	if (run->streak < SHORTEST_INNER_STREAK)
 		return 0;
-	if (content->node->status.size <= MODEST_FILE)
-		return run->streak * GROWTH_IN_A_MODEST_FILE;
-	return run->streak * GROWTH_FROM_THE_START;
+	return (run->streak - SHORTEST_INNER_STREAK) / 100 * INNER_PERCENTAGE;
 }
 
 static size_t widest_window(const struct files *files)
@@ -69,10 +92,23 @@ static bool is_near_a_run(const struct content *content, const struct range *ran
 	return false;
 }
 
-void note_read(struct content *content, struct extent extent)
+/* In a large read, the kernel asks for two pieces at once, and may never need the second. */
+static bool is_kernels_guess(struct content *content, const struct run *run, off_t offset)
+{
+	if (offset == run->start)
+		return false;
+
+	const struct range *before = range_from(content, offset - 1);
+	return offset > run->frontier ||
+	       (before && before->extent.offset < offset && before->state == RANGE_FETCHING);
+}
+
+bool note_read(struct content *content, struct extent extent)
 {
 	struct run *run = find_run(content, extent.offset);
 	off_t end = extent.offset + (off_t)extent.length;
+
+	bool is_guess = is_kernels_guess(content, run, extent.offset);
 
 	run->used = content->used = monotonic_now();
 	run->streak += MAX(end - run->frontier, 0);
@@ -86,6 +122,7 @@ void note_read(struct content *content, struct extent extent)
 		if (!awaited && !is_near_a_run(content, range))
 			range_drop(range);
 	}
+	return is_guess;
 }
 
 static void fill_window(struct content *content, const struct run *run)
@@ -105,12 +142,14 @@ static void fill_window(struct content *content, const struct run *run)
 		}
 
 		size_t length = MIN(size, (next ? next->extent.offset : file_size) - offset);
-		if (content->fetching_ahead >= MOST_FETCHING ||
+		if (run->streak <= run->expected && end == run->start + (off_t)run->expected)
+			length = MIN(length, (size_t)(end - offset));
+		if (offset + (off_t)length > end || content->fetching_ahead >= MOST_FETCHING ||
 		    !budget_try_take(&files->download_memory, length))
 			return;
 
 		struct range *range = range_new(content, (struct extent){ offset, length }, length);
-		range->ahead = true;
+		range->ahead = range->unhurried = true;
 		fetch_ranges(&range, 1);
 	}
 }

@@ -370,7 +370,7 @@ static int check_version(struct call *call, struct reader *reader)
 }
 
 /* The range that has or will have that byte, with a reference for the caller. */
-static struct range *demand(struct content *content, off_t offset, off_t end)
+static struct range *demand(struct content *content, off_t offset, off_t end, bool unhurried)
 {
 	struct range *range = range_from(content, offset);
 
@@ -381,6 +381,7 @@ static struct range *demand(struct content *content, off_t offset, off_t end)
 		/* It is one kernel request at most, and waiting for memory here could deadlock. */
 		bool charged = budget_try_take(&content->node->files->download_memory, length);
 		range = range_new(content, (struct extent){ offset, length }, charged ? length : 0);
+		range->unhurried = unhurried;
 		fetch_ranges(&range, 1);
 	}
 	range->references++;
@@ -389,9 +390,9 @@ static struct range *demand(struct content *content, off_t offset, off_t end)
 
 /* Returns 0 if the range has come to nothing. */
 static ssize_t read_range(struct call *call, struct reader *reader, char *buffer, off_t offset,
-			  off_t end)
+			  off_t end, bool unhurried)
 {
-	AUTO(range_unrefp) struct range *range = demand(reader->content, offset, end);
+	AUTO(range_unrefp) struct range *range = demand(reader->content, offset, end, unhurried);
 
 	read_ahead(reader->content);
 	int r = await_range(call, range);
@@ -420,10 +421,11 @@ static ssize_t read_ranges(struct call *call, struct reader *reader, char *buffe
 	unsigned edits = node->version.edits, misses = 0;
 	size_t done = 0;
 
-	note_read(reader->content, (struct extent){ offset, size });
+	bool unhurried = note_read(reader->content, (struct extent){ offset, size });
 	while (done < size && offset + (off_t)done < node->status.size) {
 		off_t end = offset + MIN((off_t)size, node->status.size - offset);
-		ssize_t count = read_range(call, reader, buffer + done, offset + (off_t)done, end);
+		ssize_t count = read_range(call, reader, buffer + done, offset + (off_t)done, end,
+					   unhurried);
 		if (count < 0)
 			return count;
 		if (count == 0 && ++misses == MOST_FETCHES)
