@@ -1,11 +1,12 @@
 """What compresses crosses a slow link in fewer bytes, and nothing crosses it in more."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
 
-from harness import run
+from harness import program, run, wait_until
 from harness.rig import assert_same
 from harness.trees import MIB, describe, random_bytes
 
@@ -44,6 +45,23 @@ def carry(r, direction, content):
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_a_table_is_compressed(rig, direction):
     assert carry(rig(**SLOW), direction, table(10 * MIB)) < PACKED
+
+
+@pytest.mark.also_old_envd
+def test_a_table_arrives_whether_or_not_the_server_inflates(rig, mode):
+    assert (carry(rig(**SLOW), "up", table(2 * MIB)) < PACKED) != mode.old_envd
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_a_compressed_transfer_outlives_the_guest(rig, private_server, direction):
+    r = rig("memory=8M", server=private_server(), rtt=0.01, rate=1e6)
+    content = table(12 * MIB)
+    with ThreadPoolExecutor() as pool:
+        carried = pool.submit(carry, r, direction, content)
+        wait_until(lambda: (r.transfer("file") or {}).get("bytes", 0) > MIB, "some to be moved")
+        program.send_signal(r.guest, "KILL")
+        r.wire.set(rate=5e6)
+        assert carried.result() < PACKED
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
@@ -128,3 +146,12 @@ def test_the_output_of_a_command_is_compressed(rig):
     with r.wire.measure() as moved:
         assert_same(r.mnt.ctl("run", "cat", r.guest.path("file"), text=False).stdout, content)
     assert moved.bytes_down < PACKED * len(content)
+
+
+def test_compressed_output_is_exact_after_cuts(rig):
+    r = rig(**SLOW)
+    content = table(10 * MIB) + random_bytes(MIB) + table(3 * MIB, 1)
+    r.guest.write("file", content)
+    r.wire.set(cut_every=0.4)
+    assert_same(r.mnt.ctl("run", "cat", r.guest.path("file"), text=False).stdout, content)
+    assert r.wire.counters().cuts > 0

@@ -1,9 +1,11 @@
 """When new content replaces a file, only what changed crosses a slow link."""
 
+import errno
 import os
 
 import pytest
 
+from harness import program
 from harness.rig import KIB
 from harness.sides import shell
 from harness.trees import MIB, random_bytes
@@ -42,6 +44,8 @@ SAVES = {
     "rsync": "rsync -I {new} data.bin",
     "a temporary name": "cp {new} data.bin.tmp; mv data.bin.tmp data.bin",
     "a backup first": "mv data.bin data.bin~; cp {new} data.bin; rm data.bin~",
+    "an unrelated name": "ls -l >/dev/null; cp {new} tmp8kq2x; mv tmp8kq2x data.bin",
+    "while reading it": "exec 3<data.bin; cp {new} sedAb12Cd; mv sedAb12Cd data.bin",
 }
 
 
@@ -124,3 +128,55 @@ def test_an_old_file_that_cannot_be_read_is_simply_replaced(rig):
     r.guest.sh("chmod 200 data.bin")
     r.finish(r.spawn("cp", r.source(EDITS["patches"]()), r.work / "data.bin"))
     r.assert_holds("data.bin", EDITS["patches"]())
+
+
+def test_scattered_edits_and_holes_are_exact(rig):
+    r = rig(**SLOW)
+    new = bytearray(OLD)
+    for offset in range(0, SIZE, 150_000):
+        new[offset] ^= 1
+    new[3 * MIB:5 * MIB] = bytes(2 * MIB)
+    r.guest.write("data.bin", OLD)
+    with r.wire.measure() as moved:
+        r.finish(r.spawn("cp", "--sparse=always", r.source(new), r.work / "data.bin"))
+    r.assert_holds("data.bin", new)
+    assert moved.bytes_up < LITTLE
+
+
+def test_what_is_written_twice_ends_as_it_was_written_last(rig):
+    r = rig(**SLOW)
+    r.guest.write("data.bin", OLD)
+    new = bytearray(OLD)
+    with open(r.work / "data.bin", "wb", buffering=0) as file:
+        for offset in range(0, SIZE, MIB):
+            first, last = (FRESH, OLD[offset:offset + MIB])[:: 1 if offset % (4 * MIB) else -1]
+            for content in (first, last):
+                os.pwrite(file.fileno(), content, offset)
+                new[offset:offset + len(content)] = content
+    r.mnt.settle()
+    r.assert_holds("data.bin", new)
+
+
+@pytest.mark.also_writeback
+def test_a_delta_outlives_the_guest(rig, private_server):
+    r = rig("memory=8M", server=private_server(), **SLOW)
+    r.guest.write("data.bin", OLD)
+    new = EDITS["several"]()
+    with r.wire.measure() as moved, open(r.work / "data.bin", "wb", buffering=0) as file:
+        file.write(new[: 10 * MIB])
+        program.send_signal(r.guest, "KILL")
+        file.write(new[10 * MIB:])
+    r.mnt.settle()
+    r.assert_holds("data.bin", new)
+    r.assert_left_with("data.bin")
+    assert moved.bytes_up < LITTLE
+
+
+@pytest.mark.also_writeback
+def test_a_delta_that_does_not_fit_fails_and_leaves_the_old_file(rig, small_disk):
+    r = rig(server=small_disk(SIZE * 3 // 2), **SLOW)
+    r.guest.write("data.bin", OLD)
+    copy = r.spawn("cp", r.source(EDITS["several"]()), r.work / "data.bin")
+    assert os.strerror(errno.ENOSPC) in r.complaint(copy)
+    r.assert_left_with("data.bin")
+    r.assert_holds("data.bin", OLD)

@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import struct
+import zlib
 from contextlib import suppress
 
 import pytest
@@ -230,6 +231,35 @@ def test_errors_of_our_own_cannot_be_feigned(proxy, mnt, work, error):
     with failing_with(errno.EIO):
         os.listdir(work / "dir")
     assert_escaped(mnt)
+
+
+def deflated(content):
+    return zlib.compress(content, wbits=-15)
+
+
+BOMB = deflated(bytes(64 * MIB))
+
+
+@pytest.mark.parametrize("stated", [0, 100, 64 * MIB])
+def test_news_do_not_inflate_past_their_stated_size(proxy, mnt, port, stated):
+    bomb = number(stated) + BOMB
+    proxy.guest_rule = instead_of(Said.NEWS, lambda n: [guest_frame(Said.PACKED_NEWS, n, bomb)])
+    with pytest.raises(OSError):
+        ask(mnt, port)
+    assert "makes no sense" in mnt.log()
+
+
+@pytest.mark.parametrize("body", [BOMB, deflated(b"short"), noise(900)], ids=len)
+def test_a_body_must_inflate_to_its_stated_size(proxy, mnt, work, guest, body):
+    guest.write("file", MARK * 10000)
+
+    def packed(request):
+        return [guest_frame(Said.BODY, request, body), *reply(request, unpacked=100000)]
+
+    proxy.guest_rule = instead_of(Said.BODY, packed, MARK * 2)
+    with failing_with(errno.EPROTO):
+        (work / "file").read_bytes()
+    assert "does not unpack to its stated size" in mnt.log()
 
 
 # What it says of files.

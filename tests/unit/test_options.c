@@ -20,7 +20,7 @@ static void values_are_read(void **state)
 {
 	AUTO_OPTIONS options = { 0 };
 	const char *list = "user=root, writeback,cache_timeout=0.5,memory=1g,outage=Forever,"
-			   "keepalive=never,timeout=60s,,log=\"a,b\"\\,c\r";
+			   "keepalive=never,delta=Never,timeout=60s,,log=\"a,b\"\\,c\r";
 
 	assert_int_equal(parse(&(struct call){ 0 }, list, &options), 0);
 	assert_string_equal(options.source, "local");
@@ -29,6 +29,7 @@ static void values_are_read(void **state)
 	assert_string_equal(options.log, "a,b,c");
 	assert_true(options.mount.writeback && !options.mount.raw_symlinks);
 	assert_true(options.mount.cache_timeout == 0.5 && isinf(options.mount.outage));
+	assert_true(options.mount.compresses && !options.mount.deltas);
 	assert_int_equal(options.mount.memory, 1 << 30);
 	assert_int_equal(options.mount.keepalive, KEEPALIVE_NEVER);
 	assert_int_equal(options.mount.timeout, 60);
@@ -48,8 +49,9 @@ static void fstab_cannot_turn_on_devices_or_setuid(void **state)
 static void a_refusal_names_the_option_but_not_its_value(void **state)
 {
 	static const char *const bad[] = {
-		"token=secret",      "memory=1K",    "memory", "outage=nan",      "timeout=0",
-		"cache_timeout=inf", "writeback=no", "user=",  "code_url=secret",
+		"token=secret",    "memory=1K",         "memory",       "outage=nan",
+		"timeout=0",       "cache_timeout=inf", "writeback=no", "user=",
+		"code_url=secret", "compress=always",   "delta",
 	};
 
 	for (size_t i = 0; i < COUNT_OF(bad); i++) {

@@ -1,6 +1,7 @@
 /* The guest's deflate, against ISA-L's inflate; and the choice of when to pack. */
 #include "unit.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include <e2bfs/channel/gauge.h>
