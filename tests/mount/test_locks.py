@@ -88,8 +88,8 @@ def flock_struct(kind, start=0, length=0):
 def test_getlk_tells_of_the_sandboxes_lock(work, guest):
     guest.write("f", "content")
     with holding(guest, "lockf", "SH", "f", 10, 100), opened(work / "f", os.O_RDWR) as file:
-        answer = struct.unpack(LAYOUT, fcntl.fcntl(file, fcntl.F_GETLK, flock_struct(fcntl.F_WRLCK)))
-    assert answer[:4] == (fcntl.F_RDLCK, os.SEEK_SET, 100, 10)
+        answer = fcntl.fcntl(file, fcntl.F_GETLK, flock_struct(fcntl.F_WRLCK))
+    assert struct.unpack(LAYOUT, answer)[:4] == (fcntl.F_RDLCK, os.SEEK_SET, 100, 10)
 
 
 def test_locks_change_and_end_as_posix_says(work, guest):

@@ -11,12 +11,12 @@ pytestmark = [pytest.mark.also_writeback, pytest.mark.timeout(300)]
 
 GIT = """
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
-# Losing a race is fine, as on one disk. Each commit that is acknowledged is printed.
+# Losing a race is fine, as on one disk. Each commit that is acknowledged is printed, with its ID.
 commit() {
     echo "$1" >"$1"
     for attempt in {1..200}; do
         if complaint=$(git add "$1" 2>&1 && record "$1" 2>&1); then
-            echo "$1"
+            echo "$1=$(grep -oE '[0-9a-f]{40}' <<<"$complaint")"
             return
         fi
         sleep 0.02
@@ -26,15 +26,17 @@ commit() {
 }
 """
 # "git commit" reads the index before it locks it. So on one disk too, it can drop a file that
-# somebody adds meanwhile. Its plumbing has no such gap.
-COMMIT = """record() { git commit -q --allow-empty -m "$1"; }"""
+# somebody adds meanwhile, or take their message from COMMIT_EDITMSG. Its plumbing does neither.
+COMMIT = """record() { git -c core.abbrev=40 commit --allow-empty -m "$1"; }"""
 PLUMBING = """
 record() {
     local old tree new
     old=$(git rev-parse HEAD) && tree=$(git write-tree) &&
-        new=$(git commit-tree -p "$old" -m "$1" "$tree") && git update-ref HEAD "$new" "$old"
+        new=$(git commit-tree -p "$old" -m "$1" "$tree") &&
+        git update-ref HEAD "$new" "$old" && echo "$new"
 }
 """
+USER_COMMITS = "for ((n = 1; n <= turns; n++)); do commit user-$n; done"
 # The agent's turn falls somewhere within each of the user's.
 AGENT_COMMITS = """
 RANDOM=1
@@ -55,13 +57,13 @@ def commit_from_both_sides(r, record, turns):
         commit first
     """)
     with background(r.guest, git + AGENT_COMMITS) as agent:
-        ours = shell(r.work, git + "for n in $(seq $turns); do commit user-$n; done").stdout.decode()
+        ours = shell(r.work, git + USER_COMMITS).stdout.decode()
         r.mnt.settle()
-        acknowledged = ["first", *ours.split(), *agent.wait().split()]
-    assert len(acknowledged) == 2 * turns + 1
-    assert set(acknowledged) - set(r.guest.sh("git log --format=%s").split()) == set()
+        acknowledged = dict(line.split("=") for line in (ours + agent.wait()).split())
+    assert len(set(acknowledged.values())) == 2 * turns
+    assert set(acknowledged.values()) - set(r.guest.sh("git rev-list HEAD").split()) == set()
     assert r.guest.sh("git fsck --strict --no-dangling 2>&1") == ""
-    return acknowledged
+    return ["first", *acknowledged]
 
 
 def test_both_sides_commit_to_one_branch(rig):

@@ -218,6 +218,18 @@ static void nor_does_a_replacement(void **state)
 	assert_int_equal(read_across("mv other f"), LARGE);
 }
 
+static void a_database_that_grows_after_its_open_gives_its_header(void **state)
+{
+	char header[8] = "";
+
+	put("f", "count=1");
+	struct open_file *file = open_at(waiting(), "f", O_RDWR);
+	assert_int_equal(ask_status(waiting(), file), 0);
+	put("f", "count=2, and a page more");
+	assert_int_equal(file_read(waiting(), file, header, 7, 0), 7);
+	assert_string_equal(header, "count=2");
+}
+
 static void a_new_guest_does_not_take_another_file_for_the_open_one(void **state)
 {
 	put("f", "old");
@@ -248,6 +260,7 @@ int main(void)
 		ENGINE_TEST(so_does_a_truncation),
 		ENGINE_TEST(growth_does_not),
 		ENGINE_TEST(nor_does_a_replacement),
+		ENGINE_TEST(a_database_that_grows_after_its_open_gives_its_header),
 		ENGINE_TEST(a_new_guest_does_not_take_another_file_for_the_open_one),
 	};
 

@@ -344,6 +344,20 @@ static void follow_pass(struct reader *reader, off_t offset, size_t size)
 	pass->frontier = MAX(pass->frontier, offset + (off_t)size);
 }
 
+/* Until it hears of a rewrite, the kernel cuts or pads the bytes to the size that it knows, and
+ * gives them to other readers too. */
+static bool kernel_would_mix(const struct reader *reader)
+{
+	const struct node *node = reader->node;
+
+	if (reader->direct || node->told.rewrites == node->version.rewrites)
+		return false;
+	/* Whoever updates a file, as SQLite does, may read its head before taking a lock. */
+	if (node->draft)
+		return node->told.size > node->status.size;
+	return node->told.size != node->status.size || node->version.readers > 1;
+}
+
 static int check_version(struct call *call, struct reader *reader)
 {
 	struct node *node = reader->node;
@@ -357,10 +371,7 @@ static int check_version(struct call *call, struct reader *reader)
 	if (status_is_ahead(node))
 		return -EAGAIN;
 
-	/* The kernel would cut the bytes, or pad them, to the size that it knows. Or it would give
-	 * them to another reader. */
-	if (!reader->direct && node->told.rewrites != node->version.rewrites &&
-	    (node->told.size != node->status.size || node->version.readers > 1))
+	if (kernel_would_mix(reader))
 		return outdated(call, node);
 	if (pass->delivered && pass->mark.rewrites != node->version.rewrites &&
 	    (!pass->reached_end || pass->mark.breaks != node->version.breaks))
