@@ -182,6 +182,29 @@ static void a_refused_rename_puts_the_names_back(void **state)
 	assert_true(S_ISDIR(shown_at("target").st_mode));
 }
 
+static int rename_over_saved(struct call *call, void *root)
+{
+	return node_rename(call, root, "vanished", root, "saved", 0);
+}
+
+static void a_save_outlasts_a_refused_rename_over_it(void **state)
+{
+	shell("touch vanished; printf old >saved");
+	shown_in("");
+	struct open_file *file = open_at(waiting(), "saved", O_WRONLY | O_TRUNC);
+	write_at(waiting(), file, 0, "new");
+	shell("rm vanished");
+
+	struct trap *trap = trap_set(REQUEST_CHANGE, "vanished", BEFORE_SERVING);
+	struct task *renaming = task_start(rename_over_saved, node_at(""));
+	trap_await(trap);
+	assert_int_equal(close_file(waiting(), file), 0);
+	trap_open(trap);
+	assert_int_equal(task_finish(renaming), -ENOENT);
+	assert_int_equal(sync_all(), 0);
+	assert_string_equal(text_in("saved"), "new");
+}
+
 static void new_content_waits_for_its_slowest_part(void **state)
 {
 	struct trap *first = trap_set(REQUEST_STAGE, "", BEFORE_SERVING);
@@ -229,6 +252,7 @@ int main(void)
 		ENGINE_TEST(nothing_is_destroyed_behind_a_failure),
 		ENGINE_TEST(destruction_is_refused_until_the_failure_is_reported),
 		ENGINE_TEST(a_refused_rename_puts_the_names_back),
+		ENGINE_TEST(a_save_outlasts_a_refused_rename_over_it),
 		ENGINE_TEST(new_content_waits_for_its_slowest_part),
 		ENGINE_TEST(a_write_follows_a_directory_that_moves_under_it),
 	};

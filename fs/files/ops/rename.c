@@ -53,6 +53,9 @@ static void put_back(const struct seat *seat)
 		node->status.links = node->directory ? 2 : node->status.links + 1;
 	node_move(node, seat->directory, seat->name);
 	distrust(node);
+	/* New content that was closed meanwhile had nowhere to go. The caller has kept it. */
+	if (draft_is(node->draft, DRAFT_REPLACING) && !node->draft->authors)
+		draft_close(node->draft, true);
 }
 
 static void expect_removal(struct node *node)
@@ -130,6 +133,7 @@ static int remove_node(struct call *call, const struct seat *seat)
 {
 	struct node *node = seat->node, *directory = seat->directory;
 	bool is_unborn = node->state == NODE_UNBORN, had_other_names = node_has_other_names(node);
+	AUTO_DRAFT *kept = draft_ref(node->draft);
 
 	if (node->opens)
 		pin_now(node);
@@ -226,6 +230,7 @@ static int move_node(struct call *call, const struct seat *from, const struct se
 	AUTO_ADDRESS source = address_of_name(from->directory, from->name);
 	AUTO_ADDRESS target = address_of_name(to->directory, to->name);
 	AUTO_FREE char *path = node_path(node);
+	AUTO_DRAFT *kept = draft_ref(other ? other->draft : NULL);
 	bool affects_links = other && node_has_other_names(other);
 
 	if (node->opens && !node->directory)
