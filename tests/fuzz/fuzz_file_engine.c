@@ -27,7 +27,9 @@ struct player {
 		struct open_file *file;
 		struct node *node;
 		bool appends;
+		uint64_t holder; /* Of its locks, or 0. */
 	} handles[4];
+	uint64_t holders;
 };
 
 static char bytes[LONGEST_IO];
@@ -85,8 +87,18 @@ static void keep_node(struct player *player, int result, const struct node_entry
 	*slot = *entry;
 }
 
+static void unlock(struct handle *handle, bool waits)
+{
+	const struct unlock end = { handle->holder, .ends = true };
+
+	if (handle->holder)
+		succeeds(file_unlock(&(struct call){ 0 }, handle->file, &end, waits));
+	handle->holder = 0;
+}
+
 static void release(struct handle *handle)
 {
+	unlock(handle, false);
 	if (handle->file)
 		file_release(TAKE(handle->file), true);
 }
@@ -276,6 +288,24 @@ static void use_file(struct player *player)
 	expect(!succeeds(r) || (size_t)r <= size);
 }
 
+static void use_lock(struct player *player)
+{
+	struct handle *handle = &PICK(&player->dice, player->handles);
+
+	if (!handle->file || one_in(&player->dice, 3)) {
+		unlock(handle, true);
+		return;
+	}
+	if (!handle->holder)
+		handle->holder = ++player->holders;
+
+	struct lock lock = { handle->holder, .manner = roll(&player->dice, MANNERS),
+			     .range = WHOLE_FILE(STRENGTH_EXCLUSIVE) };
+	int r = file_lock(&player->call, handle->file, &lock);
+	if (r != -EWOULDBLOCK)
+		succeeds(r);
+}
+
 static void govern(struct player *player)
 {
 	files_expire(player->files);
@@ -290,8 +320,9 @@ static void govern(struct player *player)
 static void play(struct player *player)
 {
 	static void (*const moves[])(struct player *) = {
-		look_up,  look_up,  look_up, list,     inspect,  make,     unname,   alter,
-		open_old, open_old, create,  use_file, use_file, use_file, use_file, govern,
+		look_up,  look_up,  look_up,  list,     inspect, make,
+		unname,   alter,    open_old, open_old, create,  use_file,
+		use_file, use_file, use_file, use_lock, govern,
 	};
 
 	player->nodes[0] = (struct node_entry){ files_root(player->files),

@@ -16,7 +16,7 @@
 const char *pick_name(struct dice *dice)
 {
 	static const char *const names[] = {
-		"a", "b", "c", "a", "b", "home", "a.lock", HIDDEN_PREFIX MOUNT_ID "-1",
+		"a", "b", "c", "a", "b", "home", "a.lock", (HIDDEN_PREFIX MOUNT_ID "-1"),
 	};
 
 	return PICK(dice, names);
@@ -197,6 +197,19 @@ static void answer_match(struct liar *liar, struct wire *in, struct answer *answ
 						  .copied = { bits, howmany(count, NBBY) } });
 }
 
+static void answer_lock(struct liar *liar, struct wire *in, struct answer *answer)
+{
+	struct lock_request request = { 0 };
+
+	wire_lock_request(in, &request);
+	struct lock_reply reply = {
+		.era = 1 + one_in(&liar->dice, 8),
+		.obstacle = WHOLE_FILE(one_in(&liar->dice, 4) ? STRENGTH_SHARED : STRENGTH_NONE),
+		.sighting = pick_sighting(liar, pick_type(&liar->dice), request.file.id),
+	};
+	wire_lock_reply(WIRE_WRITER(&answer->head), &reply);
+}
+
 static void make_up(struct liar *liar, const struct question *question, struct answer *answer)
 {
 	struct wire in = wire_reader(question->arguments.data, question->arguments.length);
@@ -215,6 +228,12 @@ static void make_up(struct liar *liar, const struct question *question, struct a
 		break;
 	case REQUEST_MATCH:
 		answer_match(liar, &in, answer);
+		break;
+	case REQUEST_LOCK:
+		answer_lock(liar, &in, answer);
+		break;
+	case REQUEST_LOCK_ERA:
+		wire_number(head, 1 + one_in(dice, 20), UINT64_MAX);
 		break;
 	case REQUEST_STAGE:
 		wire_file_id(head, &(struct file_id){ .inode = 1 + one_in(dice, 10) });

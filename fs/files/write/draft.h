@@ -55,7 +55,7 @@ struct draft *draft_of(struct node *node);
 struct draft *draft_ref(struct draft *draft);
 void draft_unref(struct draft *draft);
 DEFINE_CLEANUP(struct draft, draft_unref)
-#define AUTO_DRAFT AUTO(draft_unrefp) struct draft
+#define AUTO_DRAFT AUTO(draft_unrefp) __attribute__((unused)) struct draft
 
 /* Accepts NULL. */
 static inline bool draft_is(const struct draft *draft, enum draft_state state)
