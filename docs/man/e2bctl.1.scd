@@ -97,12 +97,39 @@ on the sandbox's loopback, until Ctrl-C or the end of the mount. _LOCAL_ is _POR
 unless it is given, and 0 picks a free one. Connections survive a cut of the link.
 Nothing is made public, but every user of this machine can connect.
 
-## batch COMMAND...
+## batch [--raw-links] COMMAND...
 
 Runs a local command, such as *rsync*(1), with *writeback* for it and its
 descendants alone, and then waits for every change. Many small files go far faster,
 and exit status 0 still means that all of them arrived. Each change that failed is
 named. The status is the command's own, unless that is 0 and a change failed.
+
+Without *-m*, it applies to each of your mounts that an argument or the working
+directory leads into, or else to your only one. On a terminal, the last line shows
+the progress.
+
+*--raw-links*
+	Give the command the targets of symbolic links as they are in the sandbox, so
+	that *git commit* and *cp -a* record them truly. An absolute link then leads
+	to a file of this machine, so use it only with a tree that you trust, or a
+	command that follows no link.
+
+## watch [--json] PATH
+
+Prints a line for each change in the sandbox at or below _PATH_, a local path
+through a mount, whoever made it. A line has *create*, *write*, *attrib*, *remove*
+or *rename*, and a path that begins with _PATH_. What is moved in is created, and
+what is moved out is removed. Writes that follow each other closely make one line.
+Network filesystems, _/proc_ and _/sys_ below _PATH_ are left out.
+
+It misses and repeats nothing across a cut of the link, and waits through a pause,
+but does not keep the sandbox running. If changes are lost, because too many came
+at once or the link was out for over 30 seconds, it prints *overflow* and goes on.
+It ends when the directory is removed, or the mount ends.
+
+*--json*
+	Print an object on each line, with _event_, _path_, _directory_ (true or
+	false), and for a rename _from_.
 
 ## build [OPTION...] NAME DIR
 
@@ -162,7 +189,8 @@ needs an API key.
 ## status [--watch]
 
 Shows the sandbox and when it ends, the link, each transfer with its rate and time
-left, the jobs, and the latest errors. It never waits for the network. Scripts
+left, the jobs, and the latest errors. It says when *batch* would be faster, and when
+symbolic links have been rewritten. It never waits for the network. Scripts
 should read _status.json_.
 
 *-w*, *--watch*
@@ -278,6 +306,7 @@ e2bctl run --detach train python train.py
 e2bctl logs -f train
 e2bctl shell work
 e2bctl forward 3000 15432:5432
+e2bctl watch mnt/home/project
 e2bctl status --watch
 ```
 

@@ -86,8 +86,9 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 	as _index.lock_.
 
 *cache_timeout=*_SECONDS_
-	How soon a change made in the sandbox shows. The work of a job of this mount
-	shows as soon as the job ends. Default: 1.
+	How soon a change made in the sandbox shows at the latest. While the mount is
+	in use, most show at once, and so does the work of a job of this mount when the
+	job ends. Default: 1.
 
 *memory=*_SIZE_
 	All data buffers of the mount together; 8M at least. Default: 64M.
@@ -237,6 +238,14 @@ _sync_
 _batch_
 	Not listed. While a process holds it open, that process and its descendants
 	have *writeback*.
+
+_batch.raw_links_
+	Not listed. Like _batch_, and they have *raw_symlinks* too.
+
+_watch_
+	Not listed. Open it to read and write, and write an absolute path in the
+	sandbox. Reading then gives the lines of *e2bctl watch --json*, with the
+	sandbox's paths.
 
 # JOBS
 

@@ -16,7 +16,7 @@ libc_only_sources = files(
   'workers.c',
 )
 
-base_sources = libc_only_sources + files('detach.c', 'json.c')
+base_sources = libc_only_sources + files('detach.c', 'json.c', 'watchers.c')
 
 base_dep = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: headers, dependencies: [json, threads]),

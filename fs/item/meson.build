@@ -1,4 +1,5 @@
 layer_sources += files(
+  'echo.c',
   'item.c',
   'mount.c',
   'synthetic.c',

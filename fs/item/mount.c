@@ -30,6 +30,20 @@ void mount_forget(struct mount *mount, struct item directory, const char *name)
 		mount->notifier.forget(mount->notifier.context, directory, name);
 }
 
+void mount_echo(struct mount *mount, struct echo echo)
+{
+	if (mount->notifier.echo)
+		mount->notifier.echo(mount->notifier.context, echo);
+	else
+		echo_free(&echo);
+}
+
+void mount_find_watched(struct mount *mount, struct buf *inodes)
+{
+	if (mount->notifier.find_watched)
+		mount->notifier.find_watched(mount->notifier.context, inodes);
+}
+
 int mount_need_api(struct call *call, const struct mount *mount)
 {
 	AUTO(settings_free) struct settings settings = { 0 };

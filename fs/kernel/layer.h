@@ -14,6 +14,8 @@ struct kernel {
 	struct claims *claims;
 	struct parking *parking;
 	struct pollers *pollers;
+	struct pretence *pretence;
+	struct replay *replay;
 	atomic_bool parallel_lookups_unsaid; /* See handshake.c. */
 
 	pthread_mutex_t lock; /* Guards the two lists. */

@@ -13,7 +13,9 @@
 #include "claims.h"
 #include "handshake.h"
 #include "inodes.h"
+#include "pretence.h"
 #include "reads.h"
+#include "replay.h"
 #include "signals.h"
 #include "streams.h"
 
@@ -101,6 +103,16 @@ static void forget(void *context, struct item directory, const char *name)
 	inodes_drop_name(((struct kernel *)context)->inodes, directory, name);
 }
 
+static void echo(void *context, struct echo echo)
+{
+	replay_add(((struct kernel *)context)->replay, echo);
+}
+
+static void find_watched(void *context, struct buf *inodes)
+{
+	replay_find_watched(((struct kernel *)context)->replay, inodes);
+}
+
 struct kernel *kernel_new(struct mount *mount)
 {
 	struct kernel *kernel = NEW(struct kernel);
@@ -110,11 +122,18 @@ struct kernel *kernel_new(struct mount *mount)
 	kernel->claims = claims_new();
 	kernel->parking = parking_new();
 	kernel->pollers = pollers_new();
+	kernel->pretence = pretence_new();
+	kernel->replay = replay_new(mount, kernel->pretence);
 	pthread_mutex_init(&kernel->lock, NULL);
 	list_init(&kernel->open_files);
 	list_init(&kernel->open_directories);
 	mount->notifier = (struct mount_notifier){
-		.wake = wake, .expire = expire, .forget = forget, .context = kernel
+		.wake = wake,
+		.expire = expire,
+		.forget = forget,
+		.echo = echo,
+		.find_watched = find_watched,
+		.context = kernel,
 	};
 	return kernel;
 }
@@ -127,6 +146,8 @@ void kernel_free(struct kernel *kernel)
 	claims_free(kernel->claims);
 	parking_free(kernel->parking);
 	pollers_free(kernel->pollers);
+	replay_free(kernel->replay);
+	pretence_free(kernel->pretence);
 	inodes_free(kernel->inodes);
 	free(kernel);
 }
@@ -156,6 +177,7 @@ static struct fuse_session *new_session(struct kernel *kernel, const struct kern
 	add_xattr_operations(&ops);
 	if (!kernel->mount->options.local_locks)
 		add_lock_operations(&ops);
+	add_pretence(kernel->pretence, &ops);
 	fuse_opt_add_opt_escaped(&options, name);
 
 	char *words[] = { "e2bfs", options, NULL };
@@ -210,6 +232,7 @@ int kernel_mount(struct call *call, struct kernel *kernel, const struct kernel_c
 	fuse_set_log_func(log_for_libfuse);
 	prepare_handshake(kernel);
 	inodes_open(kernel->inodes, kernel->session, config->root);
+	replay_open(kernel->replay);
 	return 0;
 }
 
@@ -225,6 +248,7 @@ static void end_session(struct kernel *kernel, bool unmounted)
 	fuse_session_unmount(kernel->session);
 	signals_restore();
 	fuse_session_destroy(TAKE(kernel->session));
+	replay_close(kernel->replay);
 }
 
 int kernel_serve(struct call *call, struct kernel *kernel)

@@ -16,6 +16,7 @@ struct batch {
 	struct batches *batches;
 	struct list link;
 	pid_t leader;
+	bool raw_links;
 };
 
 struct verdict {
@@ -25,7 +26,7 @@ struct verdict {
 
 struct batches {
 	struct mount *mount;
-	atomic_uint count;
+	atomic_uint count, with_raw_links;
 
 	pthread_mutex_t lock;
 	struct list open;
@@ -55,6 +56,25 @@ static bool leads_a_batch(void *context, pid_t process)
 		if (batch->leader == process)
 			return true;
 	return false;
+}
+
+static bool leads_with_raw_links(void *context, pid_t process)
+{
+	struct batches *batches = context;
+
+	LIST_EACH(batch, &batches->open, struct batch, link)
+		if (batch->leader == process && batch->raw_links)
+			return true;
+	return false;
+}
+
+bool batches_want_raw_links(struct batches *batches, const struct call *call)
+{
+	if (!call->batch || !batches->with_raw_links)
+		return false;
+
+	LOCKED(&batches->lock);
+	return task_find_ancestor(call->pid, leads_with_raw_links, batches);
 }
 
 pid_t batches_leader_of(struct batches *batches, pid_t thread)
@@ -89,6 +109,7 @@ static void end_batch(struct call *call, struct handle *handle)
 	LOCKED(&batches->lock);
 	list_remove(&batch->link);
 	batches->count--;
+	batches->with_raw_links -= batch->raw_links;
 	memset(batches->verdicts, 0, sizeof(batches->verdicts));
 }
 
@@ -108,12 +129,14 @@ static int begin_batch(struct call *call, struct item item, int flags, struct ha
 		.handle = { .ops = &ops, .direct = true },
 		.batches = batches,
 		.leader = task.process,
+		.raw_links = item.tag,
 	};
 	*out = &batch->handle;
 
 	LOCKED(&batches->lock);
 	list_append(&batches->open, &batch->link);
 	batches->count++;
+	batches->with_raw_links += batch->raw_links;
 	memset(batches->verdicts, 0, sizeof(batches->verdicts));
 	return 0;
 }
@@ -124,9 +147,9 @@ static int getattr(struct call *call, struct item item, struct attributes *out)
 	return 0;
 }
 
-struct item batches_file(struct batches *batches)
+struct item batches_file(struct batches *batches, bool raw_links)
 {
 	static const struct item_ops ops = { .getattr = getattr, .open = begin_batch };
 
-	return (struct item){ .ops = &ops, .object = batches };
+	return (struct item){ .ops = &ops, .object = batches, .tag = raw_links };
 }

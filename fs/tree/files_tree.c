@@ -6,15 +6,19 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/files/open_file.h>
+#include <e2bfs/tree/batch.h>
 #include <e2bfs/tree/link_target.h>
 
 #include "acl.h"
+#include "echoes.h"
 
 struct files_tree {
 	struct mount *mount;
 	struct sandbox *sandbox;
 	char *local_root;
 	struct workers *workers;
+	struct echoes echoes;
+	struct newsfeed *feed;
 };
 
 struct file_handle {
@@ -37,6 +41,7 @@ static struct files_tree *use_tree(struct item item)
 	struct files_tree *tree = node_observer(item.object);
 
 	sandbox_touch(tree->sandbox);
+	newsfeed_touch(tree->feed);
 	return tree;
 }
 
@@ -45,6 +50,7 @@ static struct open_file *file_of(struct handle *handle)
 	struct file_handle *open = CONTAINER_OF(handle, struct file_handle, handle);
 
 	sandbox_touch(open->tree->sandbox);
+	newsfeed_touch(open->tree->feed);
 	return open->file;
 }
 
@@ -118,6 +124,11 @@ static int op_getattr(struct call *call, struct item item, struct attributes *ou
 	return r;
 }
 
+static void op_recall(struct item item, struct attributes *out)
+{
+	*out = shown(node_observer(item.object), node_recall(item.object));
+}
+
 static int op_setattr(struct call *call, struct item item, struct handle *handle,
 		      const struct attribute_change *change, struct attributes *out)
 {
@@ -182,6 +193,12 @@ static int op_remove_xattr(struct call *call, struct item item, const char *name
 	return node_remove_xattr(call, item.object, name);
 }
 
+static bool wants_raw_links(const struct files_tree *tree, const struct call *call)
+{
+	return tree->mount->options.raw_symlinks ||
+	       batches_want_raw_links(tree->mount->batches, call);
+}
+
 static int op_readlink(struct call *call, struct item item, struct buf *target)
 {
 	const struct files_tree *tree = use_tree(item);
@@ -191,10 +208,12 @@ static int op_readlink(struct call *call, struct item item, struct buf *target)
 	int r = node_readlink(call, item.object, &raw, &path);
 	if (r < 0)
 		return r;
-	if (tree->mount->options.raw_symlinks)
+	if (wants_raw_links(tree, call))
 		buf_puts(target, raw.data);
 	else
 		link_target_confine(target, tree->local_root, path.data, raw.data);
+	if (!streq(buf_text(target), raw.data))
+		tree->mount->links_rewritten++;
 	return target->length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
@@ -285,7 +304,7 @@ static int op_make(struct call *call, struct item directory, const char *name,
 	struct new_node translated = *what;
 	struct node_entry made;
 
-	if (S_ISLNK(what->mode) && !tree->mount->options.raw_symlinks)
+	if (S_ISLNK(what->mode) && !wants_raw_links(tree, call))
 		translated.target = link_target_release(tree->local_root, what->target);
 	return give_entry(tree, node_make(call, directory.object, name, &translated, &owner, &made),
 			  &made, out);
@@ -325,6 +344,7 @@ static const struct item_ops node_ops = {
 	.drop = op_drop,
 	.shared = true,
 	.getattr = op_getattr,
+	.recall = op_recall,
 	.setattr = op_setattr,
 	.access = op_access,
 	.readlink = op_readlink,
@@ -474,10 +494,14 @@ struct files_tree *files_tree_new(struct mount *mount, struct sandbox *sandbox, 
 		.local_root = xasprintf("%s/%s", mount->mountpoint, place),
 		.workers = workers_new(),
 	};
+	tree->echoes = (struct echoes){ mount, tree->local_root + strlen(mount->mountpoint) + 1,
+					&node_ops };
 	files_observe(sandbox->files, (struct files_observer){ .changed = on_change,
 							       .displaced = on_displaced,
 							       .all_changed = on_all_changed,
 							       .context = tree });
+	tree->feed =
+		newsfeed_new(sandbox->files, mount->options.outage, echoes_hooks(&tree->echoes));
 	return tree;
 }
 
@@ -485,6 +509,7 @@ void files_tree_free(struct files_tree *tree)
 {
 	if (!tree)
 		return;
+	newsfeed_free(tree->feed);
 	files_observe(tree->sandbox->files, (struct files_observer){ 0 });
 	workers_free(tree->workers);
 	free(tree->local_root);

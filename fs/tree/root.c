@@ -15,6 +15,7 @@ enum name {
 	CANCEL,
 	SYNC,
 	BATCH,
+	RAW_BATCH,
 	NAME_COUNT,
 };
 
@@ -208,7 +209,9 @@ struct root *root_new(struct mount *mount, struct source *source)
 	/* Opening these does something, so grep -r must not find them. */
 	root->names[SYNC] = name_file("sync", &root->sync, true);
 	root->names[BATCH] =
-		(struct fixed_name){ "batch", S_IFREG, batches_file(mount->batches), true };
+		(struct fixed_name){ "batch", S_IFREG, batches_file(mount->batches, false), true };
+	root->names[RAW_BATCH] = (struct fixed_name){ "batch.raw_links", S_IFREG,
+						      batches_file(mount->batches, true), true };
 	return root;
 }
 

@@ -8,11 +8,14 @@
 #include <e2bfs/tree/files_tree.h>
 #include <e2bfs/tree/roster.h>
 
+#include "watch_file.h"
+
 enum name {
 	FILES,
 	COMMANDS,
 	CODE,
 	PORTS,
+	WATCH,
 	/* These need no connection. */
 	HOME,
 	STATE,
@@ -37,6 +40,7 @@ struct sandbox_directory {
 	struct files_tree *files;
 	struct job_directory *commands, *cells;
 	struct ports *ports;
+	struct watch_file *watch;
 };
 
 static void describe_jobs(struct sandbox_directory *directory, struct job_directory *of,
@@ -73,6 +77,7 @@ static int attempt_connection(struct call *call, struct sandbox_directory *direc
 	directory->commands = commands_new(mount, sandbox);
 	directory->cells = cells_new(mount, sandbox, &interpreter);
 	directory->ports = ports_new(mount, sandbox);
+	directory->watch = watch_file_new(mount, sandbox);
 	directory->entry = (struct roster_entry){
 		.sandbox = sandbox,
 		.place = directory->place,
@@ -115,7 +120,8 @@ bool sandbox_directory_in_use(struct sandbox_directory *directory)
 	struct files_stats stats = files_stats(directory->entry.sandbox->files);
 	return stats.holders || stats.pending_changes || stats.transfers ||
 	       stats.unreported_failures || job_directory_in_use(directory->commands) ||
-	       job_directory_in_use(directory->cells) || ports_in_use(directory->ports);
+	       job_directory_in_use(directory->cells) || ports_in_use(directory->ports) ||
+	       watch_file_in_use(directory->watch);
 }
 
 static void hold(struct item item)
@@ -205,6 +211,7 @@ static void get_names(struct sandbox_directory *directory, struct fixed_name *na
 	names[COMMANDS] = (struct fixed_name){ "commands", S_IFDIR, self };
 	names[CODE] = (struct fixed_name){ "code", S_IFDIR, self };
 	names[PORTS] = (struct fixed_name){ "ports", S_IFDIR, self };
+	names[WATCH] = (struct fixed_name){ "watch", S_IFREG, self, .unlisted = true };
 	names[HOME] = (struct fixed_name){ "home", S_IFLNK, home };
 	names[STATE] =
 		(struct fixed_name){ "state", S_IFREG, synthetic_file_item(&directory->state) };
@@ -216,6 +223,7 @@ static void get_names(struct sandbox_directory *directory, struct fixed_name *na
 		names[COMMANDS].item = job_directory_root(directory->commands);
 		names[CODE].item = job_directory_root(directory->cells);
 		names[PORTS].item = ports_root(directory->ports);
+		names[WATCH].item = watch_file_item(directory->watch);
 	}
 }
 
@@ -318,6 +326,7 @@ void sandbox_directory_free(struct sandbox_directory *directory)
 
 	if (directory->connected) {
 		roster_remove(directory->mount->roster, &directory->entry);
+		watch_file_free(directory->watch);
 		ports_free(directory->ports);
 		job_directory_free(directory->cells);
 		job_directory_free(directory->commands);

@@ -27,6 +27,8 @@ static void add_counts(json_object *status, const struct link_stats *link,
 	add_to(counters, "listings", files->listings);
 	add_to(status, "pending_changes", files->pending_changes);
 	add_to(status, "unreported_failures", files->unreported_failures);
+	json_set_bool(status, "wants_batch",
+		      json_get_bool(status, "wants_batch") || files->wants_batch);
 }
 
 static void describe_link(json_object *link, const struct link_stats *stats)
@@ -102,6 +104,7 @@ json_object *status_describe(struct mount *mount, struct source *source)
 	json_set_array(status, "sandboxes");
 	json_set_object(status, "counters");
 	add_counts(status, &(struct link_stats){ 0 }, &(struct files_stats){ 0 }, 0);
+	json_set_int(status, "links_rewritten", (int64_t)mount->links_rewritten);
 	json_set_array(status, "transfers");
 	json_set_array(status, "jobs");
 	roster_each(mount->roster, describe_sandbox, status);

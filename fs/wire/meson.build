@@ -4,6 +4,7 @@ wire_sources = files(
   'codec.c',
   'commands.c',
   'deltas.c',
+  'events.c',
   'files.c',
   'locks.c',
   'looks.c',

@@ -10,6 +10,7 @@
 #include <e2bfs/wire/circuit.h>
 #include <e2bfs/wire/commands.h>
 #include <e2bfs/wire/deltas.h>
+#include <e2bfs/wire/events.h>
 #include <e2bfs/wire/looks.h>
 #include <e2bfs/wire/reads.h>
 
@@ -151,6 +152,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct lock_reply, wire_lock_reply, data, size);
 	ROUND_TRIP(struct outcome, wire_outcome, data, size);
 	ROUND_TRIP(struct match_result, wire_match_result, data, size);
+	ROUND_TRIP(struct bookmark, wire_bookmark, data, size);
+	ROUND_TRIP(struct event, wire_event, data, size);
+	ROUND_TRIP(struct path_event, wire_path_event, data, size);
 	play_records(data, size);
 	play_packed(data, size);
 

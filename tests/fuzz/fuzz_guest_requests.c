@@ -10,6 +10,7 @@
 #include <e2bfs/wire/changes.h>
 #include <e2bfs/wire/commands.h>
 #include <e2bfs/wire/deltas.h>
+#include <e2bfs/wire/events.h>
 #include <e2bfs/wire/looks.h>
 #include <e2bfs/wire/ports.h>
 #include <e2bfs/wire/reads.h>
@@ -115,6 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	ROUND_TRIP(struct change, wire_change, data, size);
 	ROUND_TRIP(struct match, wire_match, data, size);
 	ROUND_TRIP(struct offered_piece, wire_offered_piece, data, size);
+	ROUND_TRIP(struct watch_request, wire_watch_request, data, size);
 	play_envelope(data, size);
 	play_requests(data, size);
 	return 0;

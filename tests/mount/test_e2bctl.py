@@ -9,6 +9,7 @@ import pytest
 
 from harness import E2BCTL, REPO, is_mounted, run, wait_until
 from harness.rig import MIB, noise
+from harness.terminals import Terminal
 
 
 def start_slow_upload(rig):
@@ -138,3 +139,59 @@ def test_a_batch_that_is_told_to_stop_still_delivers(mnt, work, guest, tmp_path)
         batch.terminate()
     assert batch.returncode == 143
     assert guest.read("f") == b"kept\n"
+
+
+def small_files(directory, count):
+    directory.mkdir()
+    for number in range(count):
+        (directory / str(number)).write_text(f"{number}\n")
+    return directory
+
+
+@pytest.mark.parametrize("form", ["absolute", "relative", "through a link", "after ="])
+def test_batch_finds_its_mount_from_its_arguments(mount, guest, tmp_path, form):
+    """Only a process of the batch is given the true target."""
+    guest.sh("ln -s /etc link")
+    mount()
+    wanted = mount(path=tmp_path / "with a space")
+    (tmp_path / "shortcut").symlink_to(wanted.at(guest))
+    word = {
+        "absolute": wanted.at(guest) / "link",
+        "relative": os.path.relpath(wanted.at(guest) / "link", tmp_path),
+        "through a link": "shortcut/link",
+        "after =": f"--from={wanted.at(guest)}/link",
+    }[form]
+    command = [E2BCTL, "batch", "--raw-links", "sh", "-c", 'readlink "${0#--from=}"']
+    assert run(*command, word, cwd=tmp_path).stdout == "/etc\n"
+    assert "-m" in run(*command, "nowhere", cwd=tmp_path, check=False).stderr
+
+
+def test_batch_delivers_to_every_mount_that_it_names(mount, guest, tmp_path):
+    first, second = mount(), mount(path=tmp_path / "second")
+    run(E2BCTL, "batch", "tee", first.at(guest) / "a", second.at(guest) / "b", input="x", cwd="/")
+    assert guest.read("a") == guest.read("b") == b"x"
+
+
+def test_batch_shows_progress_below_its_command_and_on_a_terminal_only(rig, tmp_path):
+    slow = rig(rtt=0.4, writeback=False)
+    script = 'echo before; cp -r "$0" "$1"; echo after'
+    words = ["batch", "sh", "-c", script, small_files(tmp_path / "tree", 50), slow.work]
+    terminal = Terminal([E2BCTL, *words], env={**slow.mnt.env, "TERM": "xterm"})
+    try:
+        assert terminal.finish() == 0
+    finally:
+        terminal.close()
+    assert re.search(rb"\[[=> ]+\] \d+ files sent, \d+ changes waiting", terminal.shown)
+    assert terminal.shown.rindex(b"\033[r") > terminal.shown.rindex(b"\033[1;23r")
+    assert re.sub(rb"\0337.*?\0338|\033[DM]", b"", terminal.shown) == b"before\r\nafter\r\n"
+    assert len(slow.guest.listdir("tree")) == 50
+    assert slow.mnt.ctl(*words).stderr == ""
+
+
+def test_status_hints_at_batch_after_many_lone_files(mount, guest, tmp_path):
+    mnt = mount(writeback=False)
+    tree = small_files(tmp_path / "tree", 250)
+    mnt.ctl("batch", "cp", "-r", tree, mnt.at(guest) / "quickly")
+    assert "batch" not in mnt.ctl("status").stdout.partition("Traffic")[2]
+    run("cp", "-r", tree, mnt.at(guest) / "slowly")
+    assert '"e2bctl batch"' in mnt.ctl("status").stdout and mnt.status()["wants_batch"]

@@ -31,6 +31,7 @@ _e2bctl_jobs() {
 _e2bctl_flags() {
 	case $1 in
 	'') echo --help --mount --version ;;
+	batch) echo --raw-links ;;
 	build)
 		echo --build-arg --config --cpus --dockerfile --dry-run --memory-mb --no-cache --outage \
 			--ready-cmd --registry-auth --start-cmd --tags --target
@@ -46,7 +47,7 @@ _e2bctl_flags() {
 	run) echo --cwd --detach --env --exact --terminal ;;
 	shell) echo --cwd --env ;;
 	status) echo --watch ;;
-	templates) echo --json ;;
+	templates | watch) echo --json ;;
 	unmount) echo --force ;;
 	esac
 }
@@ -73,7 +74,7 @@ _e2bctl() {
 		mapfile -t COMPREPLY < <(compgen -W "$(_e2bctl_flags "$command")" -- "$word")
 	elif [[ -z $command ]]; then
 		mapfile -t COMPREPLY < <(compgen -W 'batch build cancel code forward run status templates unmount
-			jobs logs shell signal fork kill list metrics pause resume snapshot url' -- "$word")
+			jobs logs shell signal fork kill list metrics pause resume snapshot url watch' -- "$word")
 	elif [[ $command == @(fork|kill|metrics|pause|resume|snapshot) ]]; then
 		[[ $previous == --@(count|name|timeout) ]] || _e2bctl_sandboxes "$word"
 	elif [[ $command == @(run|shell) && $previous == @(-e|--env) ]]; then
@@ -82,7 +83,7 @@ _e2bctl() {
 		mapfile -t COMPREPLY < <(compgen -W 'CONT HUP INT KILL QUIT STOP TERM USR1 USR2' -- "$word")
 	elif [[ $command == @(logs|shell|signal) && $previous != --cwd ]]; then
 		_e2bctl_jobs "$word" "$at"
-	elif [[ $command == @(batch|run) && $previous == "$command" ]]; then
+	elif [[ $command == @(batch|run) && $previous == @("$command"|--raw-links) ]]; then
 		mapfile -t COMPREPLY < <(compgen -c -- "$word")
 	elif [[ $command == templates && $previous == templates ]]; then
 		mapfile -t COMPREPLY < <(compgen -W delete -- "$word")

@@ -18,6 +18,7 @@ local -a subcommands=(
 	'code:run a code cell in the sandbox'
 	'forward:reach ports of the sandbox at 127.0.0.1'
 	'batch:run a local command with writeback, then sync'
+	'watch:print the changes in the sandbox at or below a path'
 	'build:build a template from a Dockerfile and its context'
 	'templates:list templates, or delete some'
 	'list:list the sandboxes of the team'
@@ -71,7 +72,10 @@ forward)
 	_message 'PORT or LOCAL:PORT'
 	;;
 batch)
-	_arguments '*::command:_normal'
+	_arguments '--raw-links[give it the true targets of symbolic links]' '(-)*::command:_normal'
+	;;
+watch)
+	_arguments '--json[print an object for each change]' ':path:_files'
 	;;
 build)
 	_arguments \

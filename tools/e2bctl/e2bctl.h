@@ -34,9 +34,10 @@ command_function command_status;
 command_function command_templates;
 command_function command_unmount;
 command_function command_url;
+command_function command_watch;
 
 /* For --help. */
-extern const char build_options[];
+extern const char batch_options[], build_options[], watch_options[];
 extern const char logs_options[], run_options[], shell_options[];
 
 /* Prints the running command's usage on standard error, and returns EXIT_USAGE. */

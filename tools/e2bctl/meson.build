@@ -6,6 +6,7 @@ e2bctl_sources = files(
   'code.c',
   'copy.c',
   'dialogue.c',
+  'footer.c',
   'forward.c',
   'grid.c',
   'job.c',
@@ -13,6 +14,7 @@ e2bctl_sources = files(
   'list.c',
   'main.c',
   'metrics.c',
+  'meter.c',
   'mount.c',
   'places.c',
   'progress.c',
@@ -28,6 +30,8 @@ e2bctl_sources = files(
   'terminal.c',
   'unmount.c',
   'url.c',
+  'watch.c',
+  'ways.c',
 )
 
 e2bctl = executable('e2bctl', e2bctl_sources, dependencies: layers_dep, install: true)

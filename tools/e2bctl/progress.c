@@ -70,7 +70,7 @@ static void add_figures(struct buf *line, const struct progress *progress)
 	}
 }
 
-static void add_bar(struct buf *line, double fraction)
+void buf_add_bar(struct buf *line, double fraction)
 {
 	unsigned filled = (unsigned)(fraction * BAR_WIDTH);
 
@@ -109,7 +109,7 @@ void buf_add_progress(struct buf *line, const struct progress *progress, unsigne
 		bool has_bar = progress->total && room >= bar + NARROWEST_LABEL;
 		add_label(line, progress->label, has_bar ? room - bar : room);
 		if (has_bar)
-			add_bar(line, fraction_done(progress));
+			buf_add_bar(line, fraction_done(progress));
 	}
 	buf_add(line, figures.data, columns ? MIN(figures.length, columns - 1) : figures.length);
 }

@@ -29,5 +29,8 @@ unsigned terminal_columns(int fd);
  * It is narrower than `columns`. With 0 columns it has no bar, and the label is never cut. */
 void buf_add_progress(struct buf *line, const struct progress *progress, unsigned columns);
 
+/* Like "[====>     ] ", for a fraction from 0 to 1. */
+void buf_add_bar(struct buf *line, double fraction);
+
 /* Like "3m05s". */
 void buf_add_duration(struct buf *line, double seconds);

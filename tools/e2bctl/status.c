@@ -92,6 +92,20 @@ static void add_job(struct buf *screen, json_object *job)
 	buf_putc(screen, '\n');
 }
 
+static void add_hints(struct buf *screen, json_object *status)
+{
+	if (json_get_bool(status, "wants_batch"))
+		buf_printf(screen, HEADING "%s\n" HEADING "%s\n", "Hint",
+			   "Many small files have each waited for a round trip. To send them", "",
+			   "together, put \"e2bctl batch\" before the command, or mount with -o "
+			   "writeback.");
+	if (json_get_int(status, "links_rewritten", 0))
+		buf_printf(screen, HEADING "%s\n" HEADING "%s\n", "Hint",
+			   "Symbolic links were rewritten to lead through the mount. To commit or",
+			   "",
+			   "copy them as they are, use \"e2bctl batch --raw-links COMMAND...\".");
+}
+
 static void add_status(struct buf *screen, json_object *status, unsigned columns)
 {
 	json_object *sandbox = json_get(status, "sandbox", json_type_object);
@@ -119,6 +133,7 @@ static void add_status(struct buf *screen, json_object *status, unsigned columns
 		buf_printf(screen, HEADING "%s  %s\n", "Error", json_get_string(error, "time", ""),
 			   json_get_string(error, "message", ""));
 	}
+	add_hints(screen, status);
 }
 
 static int show(struct call *call, const char *mountpoint, bool watching)

@@ -10,6 +10,7 @@
 #include <e2bfs/base/text.h>
 
 #include "e2bctl.h"
+#include "meter.h"
 
 #define EXIT_WAIT_MS 10000
 #define FORCED_EXIT_WAIT_MS 2000
@@ -74,8 +75,10 @@ static int unmount_by_force(struct call *call, const char *mountpoint, json_obje
 static int unmount_in_order(struct call *call, const char *mountpoint)
 {
 	AUTO_JSON *status = NULL;
+	struct meter *meter = meter_start(mountpoint);
 
 	int code = sync_mount(call, mountpoint);
+	meter_stop(meter);
 	int r = code < 0 ? code : read_status(call, mountpoint, &status);
 	if (r < 0)
 		return r;

@@ -2,7 +2,7 @@
 
 struct cache {
 	struct node *root;
-	struct table names, ids;
+	struct table names, departed, ids;
 	uint64_t seed;
 };
 
@@ -40,12 +40,10 @@ static struct node *allocate(struct files *files, enum node_state state, mode_t 
 	node->files = files;
 	node->state = state;
 	node->status.mode = type;
-	list_init(&node->sibling);
 	if (S_ISDIR(type)) {
 		node->directory = NEW(struct directory);
 		node->directory->node = node;
 		list_init(&node->directory->children);
-		list_init(&node->directory->departed);
 		list_init(&node->directory->use.recent);
 	}
 	return node;
@@ -97,11 +95,23 @@ void node_forget_xattrs(struct node *node)
 		buf_free(xattrs);
 }
 
+static bool is_departed(const struct node *node)
+{
+	return node->state == NODE_LOST && node->parent;
+}
+
+static void leave_departed(struct node *node)
+{
+	if (is_departed(node))
+		table_remove(&node->files->cache->departed, &node->slot);
+	node->told.mourned = false;
+}
+
 static void destroy(struct node *node)
 {
 	node_identify(node, (struct file_id){ 0 });
 	node_forget_xattrs(node);
-	list_remove(&node->sibling);
+	leave_departed(node);
 	if (node->directory)
 		list_remove(&node->directory->use.recent);
 	free(node->directory);
@@ -127,8 +137,9 @@ static void take_name(struct node *node, enum node_state state)
 	node_transition(node, state);
 	if (node->parent)
 		leave_parent(node);
-	if (state == NODE_LOST && node->version.readers)
-		list_append(&node->parent->directory->departed, &node->sibling);
+	if (is_departed(node))
+		table_insert(&node->files->cache->departed, &node->slot,
+			     name_hash(node->parent, node->name));
 	node_ref(node->parent);
 }
 
@@ -180,7 +191,7 @@ void node_move(struct node *node, struct node *directory, const char *name)
 		leave_parent(node);
 	} else {
 		held_parent = node->parent;
-		list_remove(&node->sibling);
+		leave_departed(node);
 		node_transition(node, NODE_PRESENT);
 	}
 	join_parent(node, directory, xstrdup(name));
@@ -206,6 +217,19 @@ struct node *node_child(const struct node *directory, const char *name)
 		if (node->parent == directory && streq(node->name, name))
 			return node;
 	return NULL;
+}
+
+struct node *node_departed(const struct node *directory, const char *name, const struct node *after)
+{
+	const struct table *departed = &directory->files->cache->departed;
+	uint64_t hash = name_hash(directory, name);
+	struct node *node;
+
+	do
+		after = node = table_find(departed, after ? &after->slot : NULL, hash,
+					  offsetof(struct node, slot));
+	while (node && (node->parent != directory || !streq(node->name, name)));
+	return node;
 }
 
 struct node *node_ref(struct node *node)
@@ -283,6 +307,7 @@ void cache_free(struct cache *cache)
 {
 	node_unlink(cache->root, NODE_LOST);
 	table_free(&cache->names);
+	table_free(&cache->departed);
 	table_free(&cache->ids);
 	free(cache);
 }

@@ -33,7 +33,6 @@ struct directory {
 	struct node *node;
 	struct list children;
 	size_t child_count;
-	struct list departed; /* Children that were lost while they had readers. */
 
 	struct vouch listed;   /* freshness.c's. */
 	uint64_t listed_stamp; /* observe.c's. */
@@ -41,6 +40,8 @@ struct directory {
 	/* look.c's. */
 	unsigned looks, looks_below; /* Under way. */
 	bool large;                  /* Too large to list for the sake of one name. */
+
+	bool missed; /* Events have been lost that its watchers have yet to make up for. */
 
 	/* guesses.c's. */
 	struct {
@@ -103,8 +104,10 @@ struct node {
 		double status_until, name_until;
 		uint64_t displacement;
 		off_t size;
+		struct timespec mtime;
 		unsigned rewrites;
 		double displaced_at, overlong_until;
+		bool mourned;   /* Local watchers know that it has lost its name. */
 		char *old_path; /* From which it was last displaced. */
 	} told;
 
@@ -150,6 +153,9 @@ void node_unlink(struct node *node, enum node_state state);
 void node_transition(struct node *node, enum node_state state);
 
 struct node *node_child(const struct node *directory, const char *name);
+/* The next, or with NULL the first, of the lost nodes that had that name. */
+struct node *node_departed(const struct node *directory, const char *name,
+			   const struct node *after);
 /* Gives a node its ID, by which it can then be found. */
 void node_identify(struct node *node, struct file_id id);
 struct node *find_directory(const struct files *files, const struct file_id *id);

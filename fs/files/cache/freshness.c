@@ -119,6 +119,11 @@ void doubt_all(struct files *files)
 	files->freshness->all_doubted_at = monotonic_now();
 }
 
+void doubt_all_before(struct files *files, double when)
+{
+	files->freshness->all_doubted_at = MAX(files->freshness->all_doubted_at, when);
+}
+
 void doubt_links(struct files *files)
 {
 	files->freshness->links_doubted_at = monotonic_now();

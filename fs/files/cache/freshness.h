@@ -27,6 +27,8 @@ void vouch_for(struct vouch *vouch, double asked);
 
 void doubt_node(struct node *node);
 void doubt_all(struct files *files);
+/* Only what was asked by then. */
+void doubt_all_before(struct files *files, double when);
 /* A file with several names has been changed through one of them. */
 void doubt_links(struct files *files);
 

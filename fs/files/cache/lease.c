@@ -37,11 +37,12 @@ static blkcnt_t shown_blocks(const struct node *node)
 	return (blkcnt_t)(unmeasured ? full : status->blocks);
 }
 
-struct attributes node_lease(struct node *node)
+static struct attributes attributes_of(struct node *node)
 {
 	const struct file_status *status = &node->status;
 	ino_t number = node_number(node);
-	struct attributes out = {
+
+	return (struct attributes){
 		.stat = {
 			.st_ino = number,
 			.st_mode = status->mode,
@@ -57,6 +58,11 @@ struct attributes node_lease(struct node *node)
 			.st_ctim = status->ctime,
 		},
 	};
+}
+
+struct attributes node_lease(struct node *node)
+{
+	struct attributes out = attributes_of(node);
 
 	/* With no lease, the kernel asks before each read, and so a reader that is in the middle of
 	 * an older version can be stopped before it gets to the pages of the new one. */
@@ -65,9 +71,22 @@ struct attributes node_lease(struct node *node)
 		out.valid_for = lease_length(node, status_life(node));
 	if (out.valid_for > 0)
 		node->told.status_until = monotonic_now() + out.valid_for;
-	node->told.size = status->size;
+	node->told.size = node->status.size;
+	node->told.mtime = node->status.mtime;
 	node->told.rewrites = node->version.rewrites;
 	node->seen.guess_shown |= status_is_ahead(node);
+	return out;
+}
+
+struct attributes node_recall(struct node *node)
+{
+	LOCKED(&node->files->lock);
+	struct attributes out = node->version.readers ? attributes_of(node) : node_lease(node);
+
+	/* Readers must be ready before the kernel hears of a change, and this cannot wait. */
+	out.stat.st_size = node->told.size;
+	out.stat.st_mtim = node->told.mtime;
+	out.valid_for = 0;
 	return out;
 }
 

@@ -42,8 +42,8 @@ static int check_search(struct call *call, struct node *directory, const char *n
  * lines. That answer may have been older than the rotation, so the name waits for its reader. */
 static struct node *find_unfinished_log(struct call *call, struct node *directory, const char *name)
 {
-	LIST_EACH(each, &directory->directory->departed, struct node, sibling) {
-		if (!streq(each->name, name) ||
+	for (struct node *each = NULL; (each = node_departed(directory, name, each));) {
+		if (!each->version.readers ||
 		    each->told.displaced_at < monotonic_now() - JUST_ROTATED)
 			continue;
 		AUTO_NODE *log = node_ref(each);

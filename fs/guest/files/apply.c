@@ -5,6 +5,7 @@
 #include <e2bfs/base/text.h>
 
 #include "content.h"
+#include "events/lookout.h"
 #include "lock_table.h"
 #include "metadata.h"
 #include "names.h"
@@ -80,6 +81,7 @@ static struct sighting report_file(const struct step *step, int fd, struct sight
 	if (fd < 0 || sight_at(fd, "", sight) < 0)
 		return (struct sighting){ 0 };
 	directories_hold(step->holdings->directories, fd, "", &sight->sighting.status);
+	lookout_watch(step->holdings->lookout, fd, "", &sight->sighting.status, INTEREST_ENTERED);
 	return sight->sighting;
 }
 

@@ -8,6 +8,7 @@
 
 #include "apply.h"
 #include "descriptor.h"
+#include "events/lookout.h"
 #include "lock_table.h"
 #include "status.h"
 
@@ -134,7 +135,9 @@ static void run_changes(const struct holdings *holdings, struct run *run)
 			tidy_after(holdings, &change);
 			add_bare_outcome(run, index < progress.next ? 0 : progress.error, "");
 		} else {
+			lookout_begin_change(holdings->lookout);
 			run_change(holdings, run, &change, terms);
+			lookout_end_change(holdings->lookout, &change);
 			progress = run->line->progress;
 		}
 		if (progress.state == BATCH_FAILED && index == progress.next)

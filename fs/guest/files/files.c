@@ -1,6 +1,9 @@
 #include "files.h"
 
 #include "batches.h"
+#include "events/bulletin.h"
+#include "events/lookout.h"
+#include "events/watches.h"
 #include "lock_table.h"
 #include "look.h"
 #include "match.h"
@@ -14,6 +17,7 @@ struct guest_files {
 	struct holdings holdings;
 	struct batches *batches;
 	struct piece_indexes *indexes;
+	struct watches *watches;
 };
 
 struct guest_files *guest_files_new(const struct premises *premises)
@@ -26,15 +30,19 @@ struct guest_files *guest_files_new(const struct premises *premises)
 	holdings->pins = pin_table_new();
 	holdings->stages = stages_new(premises, holdings->directories);
 	holdings->locks = lock_table_new();
+	holdings->lookout = lookout_new();
 	files->batches = batches_new(holdings);
 	files->indexes = piece_indexes_new();
+	files->watches = watches_new();
 	return files;
 }
 
 void guest_files_free(struct guest_files *files)
 {
 	piece_indexes_free(files->indexes);
+	watches_free(files->watches);
 	batches_free(files->batches);
+	lookout_free(files->holdings.lookout);
 	lock_table_free(files->holdings.locks);
 	stages_free(files->holdings.stages);
 	pin_table_free(files->holdings.pins);
@@ -69,6 +77,10 @@ int guest_files_serve(struct guest_files *files, enum request_kind kind, struct 
 		return serve_lock(holdings, errand);
 	case REQUEST_LOCK_ERA:
 		return serve_lock_era(holdings->locks, errand);
+	case REQUEST_EVENTS:
+		return serve_events(holdings, errand);
+	case REQUEST_WATCH:
+		return serve_watch(files->watches, errand);
 	default:
 		return -EPROTO;
 	}
@@ -78,12 +90,13 @@ bool guest_files_tick(struct guest_files *files, double silence)
 {
 	bool has_locks = lock_table_tick(files->holdings.locks, silence);
 	bool has_stages = stages_tick(files->holdings.stages);
+	bool has_watches = watches_tick(files->watches);
 
 	piece_indexes_tick(files->indexes);
 	directories_prune(files->holdings.directories);
 	if (silence < IN_USE)
 		batches_tick(files->batches);
-	return has_locks || has_stages || pin_table_holds_any(files->holdings.pins);
+	return has_locks || has_stages || has_watches || pin_table_holds_any(files->holdings.pins);
 }
 
 void guest_files_goodbye(struct guest_files *files)

@@ -11,6 +11,7 @@ struct holdings {
 	struct pin_table *pins;
 	struct stages *stages;
 	struct lock_table *locks;
+	struct lookout *lookout;
 };
 
 struct found {

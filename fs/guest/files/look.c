@@ -7,6 +7,7 @@
 #include <e2bfs/wire/looks.h>
 
 #include "descriptor.h"
+#include "events/lookout.h"
 #include "filesystem.h"
 #include "status.h"
 
@@ -78,11 +79,14 @@ static void add_entry(struct look *look, const char *name)
 static int sight_and_hold(struct look *look, int fd, const char *name)
 {
 	int r = sight_at(fd, name, &look->sight);
+	const struct file_status *status = &look->sight.sighting.status;
 
-	if (r == 0)
-		directories_hold(look->holdings->directories, fd, name,
-				 &look->sight.sighting.status);
-	return r;
+	if (r < 0)
+		return r;
+	directories_hold(look->holdings->directories, fd, name, status);
+	lookout_watch(look->holdings->lookout, fd, name, status,
+		      *name ? INTEREST_GLIMPSED : INTEREST_ENTERED);
+	return 0;
 }
 
 static void begin_view(struct look *look, int directory, struct view *view)
@@ -147,9 +151,12 @@ static void list_entry(struct look *look, struct listing *listing, int type, con
 	listing->digest += entry_digest(name, &sighting->status);
 
 	const struct file_id *id = &sighting->status.id, *above = &listing->view.sighting.status.id;
-	if (listing->item->descends && S_ISDIR(sighting->status.mode) &&
-	    id->mount == above->mount && id->device == above->device &&
-	    listing->subdirectories.length < SUBDIRECTORY_BYTES)
+	if (!S_ISDIR(sighting->status.mode) || id->mount != above->mount ||
+	    id->device != above->device)
+		return;
+	lookout_watch(look->holdings->lookout, listing->directory, name, &sighting->status,
+		      INTEREST_GLIMPSED);
+	if (listing->item->descends && listing->subdirectories.length < SUBDIRECTORY_BYTES)
 		buf_add(&listing->subdirectories, name, strlen(name) + 1);
 }
 

@@ -26,3 +26,4 @@ guest_sources += files(
   'sweep.c',
   'transfer.c',
 )
+subdir('events')

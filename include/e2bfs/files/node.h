@@ -45,6 +45,8 @@ void node_hold(struct node *node);
 void node_drop(struct node *node);
 
 int node_getattr(struct call *call, struct node *node, struct attributes *out);
+/* As it was last known, and valid for no time. */
+struct attributes node_recall(struct node *node);
 /* `wanted` is as for access(2). */
 int node_access(struct call *call, struct node *node, int wanted);
 int node_lookup(struct call *call, struct node *directory, const char *name,

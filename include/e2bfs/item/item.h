@@ -104,6 +104,8 @@ struct item_ops {
 	bool shared;
 
 	int (*getattr)(struct call *call, struct item item, struct attributes *out); /* Required. */
+	/* The attributes as they were last known, valid for no time. It asks nobody. */
+	void (*recall)(struct item item, struct attributes *out);
 	/* `handle` is that of an ftruncate(), or NULL. */
 	int (*setattr)(struct call *call, struct item item, struct handle *handle,
 		       const struct attribute_change *change, struct attributes *out);

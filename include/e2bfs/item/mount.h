@@ -3,7 +3,7 @@
 #pragma once
 
 #include <e2bfs/base/budget.h>
-#include <e2bfs/item/item.h>
+#include <e2bfs/item/echo.h>
 
 struct api;
 struct batches;
@@ -52,6 +52,9 @@ struct mount_notifier {
 	void (*expire)(void *context, const struct item *item); /* NULL: all. */
 	/* The exception: see mount_forget(). */
 	void (*forget)(void *context, struct item directory, const char *name);
+	/* So are these two: see mount_echo() and mount_find_watched(). */
+	void (*echo)(void *context, struct echo echo);
+	void (*find_watched)(void *context, struct buf *inodes);
 	void *context;
 };
 
@@ -68,6 +71,7 @@ struct mount {
 	struct roster *roster;  /* The sandboxes that are connected. */
 	struct batches *batches;
 	struct mount_notifier notifier;
+	atomic_ullong links_rewritten;
 	atomic_bool stopping; /* Set as the mount ends: a `stop` for calls. */
 };
 
@@ -82,6 +86,11 @@ void mount_expire_all(struct mount *mount);
 /* Has the kernel let go of a name, and of what is unused below it. It waits for the operations on
  * the directory, so it is for background work that holds no lock. */
 void mount_forget(struct mount *mount, struct item directory, const char *name);
+
+/* Takes the echo, for local watchers to hear. It never waits, but may drop its items at once. */
+void mount_echo(struct mount *mount, struct echo echo);
+/* Adds the inode numbers, as uint64_t, that local programs watch. It takes some milliseconds. */
+void mount_find_watched(struct mount *mount, struct buf *inodes);
 
 /* Fails, with the sentence that says why, if the mount has no `api`. */
 int mount_need_api(struct call *call, const struct mount *mount);

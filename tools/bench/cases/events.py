@@ -16,8 +16,8 @@ from ..targets import Silent, Within
 from ..trial import Trial
 
 PATIENCE_SECONDS = 5
-# The work that a mount's last call leaves behind is over by then.
-SETTLE_SECONDS = 2
+# A mount listens for five seconds after its last call, and holds its stream for three more.
+SETTLE_SECONDS = 9
 
 
 def time_changes(trial: Trial, mount: E2bfs, change: str, wait_for: Callable[[int], None]) -> None:

@@ -1,0 +1,33 @@
+/* inotify, with the two halves of a move put together and the mounts' hidden names left out.
+ * Threads: one at a time may drain a notifier. */
+#pragma once
+
+#include <e2bfs/wire/events.h>
+
+#define NO_WATCH (-1)
+
+struct notice {
+	enum event_kind kind;
+	unsigned marks;
+	/* Either half of a move may have NO_WATCH, and then an empty name. */
+	int watch, from_watch;
+	const char *name, *from_name;
+};
+
+struct notice_hooks {
+	void (*take)(void *context, const struct notice *notice);
+	void (*watch_ended)(void *context, int watch);
+};
+
+/* A descriptor, or a negative errno. */
+int notifier_open(void);
+/* Watches the directory with that name, or with "" the descriptor's. Returns the watch, which is
+ * the same one for the same directory, or a negative errno. */
+int notifier_watch(int notifier, int fd, const char *name);
+/* How many watches the user may have in all. */
+size_t notifier_limit(void);
+
+/* Waits a moment for something to drain. */
+void notifier_await(int notifier);
+/* Takes all that has happened, or in a storm a good deal of it. */
+void notifier_drain(int notifier, const struct notice_hooks *hooks, void *context);
