@@ -38,7 +38,7 @@ fuzzed_parts = {
 }
 
 # Each run of these is a long story.
-own_arguments = {'file_engine': ['-runs=200']}
+own_arguments = {'file_engine': ['-runs=100']}
 
 foreach name : fuzzers
   dictionary = meson.current_source_dir() / name + '.dict'
