@@ -8,6 +8,8 @@
 #include "../queue/queue.h"
 #include "status.h"
 
+#define MOST_KEPT (8 * KIB) /* For each file, since no budget covers them. */
+
 static int ask(struct call *call, struct node *node, struct buf *out)
 {
 	AUTO_ADDRESS address = address_of(node);
@@ -43,7 +45,8 @@ static int fetch(struct call *call, struct node *node, unsigned traits, struct b
 
 	uint64_t digest = node->seen.digest, changed = node->changed;
 	r = ask(call, node, out);
-	if (r == 0 && !node->xattrs && node->seen.digest == digest && node->changed == changed) {
+	if (r == 0 && !node->xattrs && out->length <= MOST_KEPT && node->seen.digest == digest &&
+	    node->changed == changed) {
 		node->xattrs = NEW(struct buf);
 		buf_add(node->xattrs, out->data, out->length);
 	}
