@@ -231,7 +231,7 @@ static int deliver_before(const struct claimant *who, const struct claim *claim,
 {
 	const struct lock_range *exclusive = lock_ranges_obstacle(&claim->ranges, range);
 
-	if (range.strength != STRENGTH_SHARED || !exclusive)
+	if (range.strength != STRENGTH_SHARED || !exclusive || !who->handle->ops->unlock)
 		return 0;
 	return tell_unlock(who, (struct unlock){ claim->holder, .range = *exclusive }, true);
 }
@@ -242,12 +242,16 @@ static int strengthen(const struct claimant *who, struct lock_range range, bool 
 	if (r < 0)
 		return r;
 
-	struct claim *claim = find_own(who) ?: add_claim(who);
+	struct claim *claim = find_own(who);
+	if (!claim)
+		claim = add_claim(who);
+
 	struct lock lock = { claim->holder, who->is_flock, waits ? MANNER_WAIT : MANNER_TRY,
 			     range };
 	claim->users++;
-	if (who->handle->ops->lock)
-		r = deliver_before(who, claim, range) ?: ask_lock(who, &lock);
+	r = deliver_before(who, claim, range);
+	if (r == 0)
+		r = ask_lock(who, &lock);
 	if (r == 0) {
 		lock_ranges_set(&claim->ranges, range);
 		claim->handle = who->handle;
@@ -295,7 +299,9 @@ int claims_close(const struct claimant *who)
 	EACH_CLAIM(claim, who)
 		if (claim->handle == who->handle)
 			claim->closed = monotonic_now();
-	return own ? weaken(who, own, WHOLE_FILE(STRENGTH_NONE), true) : 0;
+	if (!own)
+		return 0;
+	return weaken(who, own, WHOLE_FILE(STRENGTH_NONE), true);
 }
 
 static struct claim *find_of_handle(const struct claimant *who)
