@@ -112,25 +112,23 @@ uint32_t task_start_time(pid_t process)
 	return at ? (uint32_t)strtoull(at, NULL, 10) : 0;
 }
 
-off_t task_file_position(pid_t thread, uint64_t inode)
+size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/fdinfo", (int)thread);
 	DIR *descriptors = opendir(path);
-	off_t position = -1;
+	size_t count = 0;
 
 	if (!descriptors)
-		return position;
-	for (const struct dirent *entry; (entry = readdir(descriptors));) {
+		return count;
+	for (const struct dirent *entry; count < room && (entry = readdir(descriptors));) {
 		AUTO_FREE char *name = xasprintf("%s/%s", path, entry->d_name);
 		char text[256];
 		if (read_small_file(name, text, sizeof(text)) <= 0 ||
 		    field(text, "\nino:", 10) != inode ||
 		    (field(text, "\nflags:", 8) & O_ACCMODE) == O_WRONLY)
 			continue;
-		off_t found = (off_t)field(text, "pos:", 10);
-		if (position <= 0 || (found > 0 && found < position))
-			position = found;
+		positions[count++] = (off_t)field(text, "pos:", 10);
 	}
 	closedir(descriptors);
-	return position;
+	return count;
 }

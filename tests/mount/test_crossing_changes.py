@@ -101,6 +101,7 @@ def test_an_unlinked_file_outlives_its_writer(work, guest, existed):
     writer = os.open(work / "file", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     with opened(work / "file", os.O_RDONLY) as reader:
         os.unlink(work / "file")
+        assert os.fstat(reader).st_nlink == 0
         os.write(writer, b"new")
         os.close(writer)
         assert os.read(reader, 10) == b"new"

@@ -61,7 +61,10 @@ struct version {
 	unsigned breaks;   /* Those of them that did not even leave the fingerprint. */
 	unsigned readers, readers_behind;
 	struct fingerprint fingerprint;
-	double grew_at, rewritten_at;
+	double grew_at;
+	/* When the version that the kernel was last told of ended, and its size. */
+	double rewritten_at;
+	off_t old_size;
 	bool doubtful;    /* It has changed, and only the fingerprint can tell how. */
 	bool pages_valid; /* The kernel's page cache is. */
 	bool pages_whole;

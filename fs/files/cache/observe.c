@@ -57,6 +57,9 @@ static void show(struct node *node, const struct sighting *sighting, bool keep)
 {
 	struct file_status status = sighting->status;
 
+	/* It may have been seen just before its removal arrived. */
+	if (node->state == NODE_REMOVED)
+		status.links = MIN(status.links, node->status.links);
 	if (keep) {
 		status.ctime = node->status.ctime;
 		if (node->directory)

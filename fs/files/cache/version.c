@@ -18,8 +18,10 @@ static void note_rewrite(struct node *node)
 {
 	struct version *version = &node->version;
 
-	if (node->told.rewrites == version->rewrites)
+	if (node->told.rewrites == version->rewrites) {
 		version->rewritten_at = monotonic_now();
+		version->old_size = node->told.size;
+	}
 	version->edits++;
 	version->rewrites++;
 	version->readers_behind = version->readers;

@@ -15,6 +15,7 @@
 #define DISORDER (2 * MIB)
 #define UNSIZED_LIMIT (8 * MIB)
 #define MOST_FETCHES 8
+#define MOST_POSITIONS 64
 /* Seconds that a read has to get through the kernel's pages, if its thread is asleep or is not. */
 #define SHORTEST_GRACE 0.01
 #define LONGEST_GRACE 0.5
@@ -199,22 +200,62 @@ static int outdated(struct call *call, const struct node *node)
 	return fail(call, -ESTALE, "%s was changed in the sandbox while it was being read", path);
 }
 
-/* Where the caller's descriptor stands, or else negative. */
-static off_t caller_position(const struct call *call, struct node *node)
+/* Where the caller's descriptors of a file stand. We cannot tell which is which. */
+struct positions {
+	off_t at[MOST_POSITIONS];
+	size_t count;
+};
+
+static struct positions caller_positions(const struct call *call, struct node *node)
 {
 	uint64_t number = node_number(node);
+	struct positions positions;
 
 	UNLOCKED(&node->files->lock);
-	return task_file_position(call->pid, number);
+	positions.count = task_file_positions(call->pid, number, positions.at, MOST_POSITIONS);
+	return positions;
 }
 
-static off_t find_position(const struct call *call, struct reader *reader)
+/* Whether the reader's version has been shown to end there. */
+static bool was_an_end(const struct reader *reader, off_t position)
+{
+	return position == reader->mark.size || position == reader->pass.mark.size ||
+	       position == reader->node->version.old_size;
+}
+
+/* From the best to the worst. */
+enum standing {
+	AT_THE_START,
+	FOLLOWING, /* For one at the end of a file, a mere touch must not be fatal. */
+	PAST_THE_END,
+	MIDWAY,
+};
+
+static enum standing standing_at(const struct reader *reader, off_t position)
+{
+	const struct node *node = reader->node;
+
+	if (position == 0)
+		return AT_THE_START;
+	if (!was_an_end(reader, position))
+		return MIDWAY;
+	if (reader->mark.breaks == node->version.breaks)
+		return FOLLOWING;
+	return position >= node->status.size ? PAST_THE_END : MIDWAY;
+}
+
+static enum standing find_standing(const struct call *call, struct reader *reader)
 {
 	const struct pass *pass = &reader->pass;
-	off_t guess = pass->reached_end ? pass->mark.size : pass->delivered;
-	off_t position = caller_position(call, reader->node);
+	struct positions positions = caller_positions(call, reader->node);
+	enum standing worst = AT_THE_START;
 
-	return position < 0 ? guess : position;
+	/* The caller is hidden from us. */
+	if (!positions.count && pass->delivered)
+		return pass->reached_end ? standing_at(reader, pass->mark.size) : MIDWAY;
+	for (size_t i = 0; i < positions.count; i++)
+		worst = MAX(worst, standing_at(reader, positions.at[i]));
+	return worst;
 }
 
 int reader_check(struct call *call, struct reader *reader)
@@ -229,16 +270,13 @@ int reader_check(struct call *call, struct reader *reader)
 		if (r < 0)
 			return r;
 
-		off_t position = find_position(call, reader);
-		bool at_end = position >= reader->mark.size;
-		/* For one who follows the end of a file, a mere touch must not be fatal. */
-		bool touched = reader->mark.breaks == node->version.breaks;
-		if (position > 0 && at_end && !touched && node->status.size <= position)
+		enum standing standing = find_standing(call, reader);
+		if (standing == PAST_THE_END)
 			return 0;
-		if (position > 0 && !(at_end && touched))
+		if (standing == MIDWAY)
 			r = outdated(call, node);
-		/* One that is at the start has sought there, or reads by offsets. */
-		if (position == 0 && reader->pass.reached_end)
+		/* It has sought there, or reads by offsets. */
+		if (standing == AT_THE_START && reader->pass.reached_end)
 			reader->pass = (struct pass){ .mark = mark_of(node) };
 	}
 	catch_up(reader);
@@ -296,14 +334,14 @@ int await_readers(struct call *call, struct node *node)
 
 bool follower_is_behind(struct call *call, struct node *node)
 {
-	off_t position = caller_position(call, node);
+	struct positions positions = caller_positions(call, node);
 	bool was_at_end = false;
 
-	if (!node->content)
+	if (!node->content || positions.count != 1)
 		return false;
 	LIST_EACH(reader, &node->content->readers, struct reader, link)
-		was_at_end |= position >= MAX(reader->mark.size, reader->pass.mark.size);
-	return was_at_end && content_verify(call, node) == 0 && position < node->status.size;
+		was_at_end |= positions.at[0] >= MAX(reader->mark.size, reader->pass.mark.size);
+	return was_at_end && content_verify(call, node) == 0 && positions.at[0] < node->status.size;
 }
 
 static ssize_t read_unsized(struct call *call, struct reader *reader, char *buffer, size_t size,

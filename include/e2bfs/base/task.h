@@ -34,6 +34,5 @@ uint32_t task_realm(void);
 /* 0 if there is no such process, or it has died. */
 uint32_t task_start_time(pid_t process);
 
-/* Where the thread's descriptors that read that inode stand: the least position but 0, if they have
- * any other. Negative if none is seen. */
-off_t task_file_position(pid_t thread, uint64_t inode);
+/* Where the thread's descriptors that read that inode stand. Returns how many it has given. */
+size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room);
