@@ -120,6 +120,8 @@ def test_nothing_reaches_a_file_that_took_the_name_and_the_inode_number(mount, g
     state = "stat -c '%s %a %y' f; cat f"
     try:
         with opened(path, os.O_WRONLY | os.O_APPEND * (act == "append")) as file:
+            if act == "append":  # Such an open takes effect when it reaches the sandbox.
+                os.fsync(file)
             new = guest.sh(f"rm f; echo the new one >f; {state}")
             if act in ("pwrite", "append"):
                 os.pwrite(file, b"XXX", 0)

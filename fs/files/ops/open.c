@@ -145,6 +145,14 @@ static int check_open(struct call *call, struct node *node, int flags)
 	return node_check_rights(node, wanted_rights(flags));
 }
 
+/* A writer that does not wait takes the cache's word, unless somebody else is at work on the file.
+ */
+static bool asks_which_file(const struct call *call, const struct node *node)
+{
+	return !call->deferred ||
+	       (!node->version.written_here && node->status.ctime.tv_sec > time(NULL) - RESTLESS);
+}
+
 /* Whether an open to read should ask the sandbox at once, rather than at the first read. rsync
  * opens files that it never reads, and a writer that does not wait must not be made to. */
 static int is_worth_asking(struct call *call, struct node *node)
@@ -155,8 +163,7 @@ static int is_worth_asking(struct call *call, struct node *node)
 	int at_hand = head_is_at_hand(call, node);
 	if (at_hand)
 		return MIN(at_hand, 0);
-	return !call->deferred ||
-	       (!node->version.written_here && node->status.ctime.tv_sec > time(NULL) - RESTLESS);
+	return asks_which_file(call, node);
 }
 
 static int open_to_read(struct call *call, struct node *node, int flags, struct opened *out)
@@ -173,11 +180,10 @@ static int open_to_read(struct call *call, struct node *node, int flags, struct 
 }
 
 /* The pin goes through the queue, so that writes can follow it without waiting. */
-static void pin_for_writing(struct open_file *file)
+static void pin_for_appending(struct open_file *file)
 {
 	struct node *node = file->node;
-	struct record *record =
-		pin_record(node, file->appends ? BIND_NAME_OR_NEW : BIND_NAME_OR_SAME);
+	struct record *record = pin_record(node, BIND_NAME_OR_NEW);
 
 	if (file->reader)
 		revoke_status(node);
@@ -185,14 +191,32 @@ static void pin_for_writing(struct open_file *file)
 	queue_hurry(node->files, queue_submit(node->files, record));
 }
 
+/* Bytes that are written into the wrong file destroy it, so this open waits to know its own. */
+static int open_to_edit(struct call *call, struct node *node, int flags, struct opened *out)
+{
+	bool asks = asks_which_file(call, node);
+
+	*out = open_node(call, node, flags, asks);
+	if (!asks)
+		return 0;
+
+	int r = queue_run(call, node->files, pin_record(node, BIND_NAME_OR_SAME));
+	if (r < 0)
+		release(out->file);
+	return r;
+}
+
 static int open_to_write(struct call *call, struct node *node, int flags, struct opened *out)
 {
 	bool is_first = !node->pin && !name_is_ahead(node) && node_is_identified(node);
 
+	if (is_first && !(flags & (O_APPEND | O_TRUNC)))
+		return open_to_edit(call, node, flags, out);
+
 	*out = open_node(call, node, flags, is_first);
 	struct open_file *file = out->file;
-	if (is_first && (file->appends || !(flags & O_TRUNC)))
-		pin_for_writing(file);
+	if (is_first && file->appends)
+		pin_for_appending(file);
 	if (!(flags & O_TRUNC))
 		return 0;
 
