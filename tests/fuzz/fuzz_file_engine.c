@@ -7,6 +7,7 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 #include <e2bfs/files/files.h>
+#include <e2bfs/files/newsfeed.h>
 #include <e2bfs/files/open_file.h>
 #include <e2bfs/wire/files.h>
 
@@ -21,6 +22,7 @@
 struct player {
 	struct dice dice;
 	struct call call;
+	struct liar liar;
 	struct files *files;
 	struct node_entry nodes[12];
 	struct handle {
@@ -330,6 +332,8 @@ static void play(struct player *player)
 	node_hold(player->nodes[0].node);
 	while (player->dice.rolls < player->dice.most_rolls) {
 		player->call = (struct call){ .deferred = one_in(&player->dice, 3) };
+		if (one_in(&player->dice, 4))
+			player->liar.has_news = true;
 		PICK(&player->dice, moves)(player);
 	}
 	for (size_t i = 0; i < COUNT_OF(player->handles); i++)
@@ -339,21 +343,43 @@ static void play(struct player *player)
 			node_drop(player->nodes[i].node);
 }
 
+static void drop_trail(const struct trail *trail)
+{
+	for (size_t i = 0; i < trail->count; i++) {
+		if (trail->steps[i].node)
+			node_drop(trail->steps[i].node);
+		free(trail->steps[i].name);
+	}
+	free(trail->steps);
+}
+
+static void drop_rumour(void *context, const struct rumour *rumour)
+{
+	drop_trail(&rumour->at);
+	drop_trail(&rumour->from);
+}
+
+static void find_nothing(void *context, struct buf *inodes)
+{
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	size_t half = size / 2;
 	struct player player = { .dice = dice_of(data, half, ROLLS_FOR_CALLS) };
 	struct budget *budget = budget_new(8 << 20);
 	struct files_options options = { one_in(&player.dice, 4) ? 0 : 3600, .deltas = true };
-	struct liar liar;
 
-	liar_init(&liar, dice_of(data + half, size - half, ROLLS_FOR_ANSWERS));
-	player.files = files_new(&liar.channel, budget, NULL, options);
+	liar_init(&player.liar, dice_of(data + half, size - half, ROLLS_FOR_ANSWERS));
+	player.files = files_new(&player.liar.channel, budget, NULL, options);
+	struct newsfeed *feed =
+		newsfeed_new(player.files, 1, (struct newsfeed_hooks){ drop_rumour, find_nothing });
 	play(&player);
+	newsfeed_free(feed);
 	expect(files_stats(player.files).holders == 0);
 	files_close(player.files);
 	expect(budget_usage(budget).used == 0);
 	budget_free(budget);
-	liar_free(&liar);
+	liar_free(&player.liar);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <e2bfs/base/thread.h>
 #include <e2bfs/wire/changes.h>
 #include <e2bfs/wire/deltas.h>
+#include <e2bfs/wire/events.h>
 #include <e2bfs/wire/reads.h>
 
 #include "fuzz.h"
@@ -270,13 +271,58 @@ static void garble(struct dice *dice, struct buf *bytes)
 		bytes->data[at] = (char)roll(dice, 256);
 }
 
+static struct spot pick_spot(struct liar *liar)
+{
+	struct dice *dice = &liar->dice;
+	struct spot spot = { { .inode = roll(dice, 16) }, pick_name(dice) };
+
+	spot.stamp = one_in(dice, 8) ? 0 : ++liar->stamp;
+	if (one_in(dice, 2))
+		spot.file = pick_sighting(liar, pick_type(dice), (struct file_id){ 0 });
+	if (one_in(dice, 2)) {
+		spot.parent = pick_sighting(liar, S_IFDIR, spot.directory);
+		spot.directory = spot.parent.status.id;
+	}
+	return spot;
+}
+
+static void make_up_news(struct liar *liar, struct buf *news)
+{
+	struct dice *dice = &liar->dice;
+
+	LOCKED(&liar->lock);
+	wire_bookmark(WIRE_WRITER(news), &(struct bookmark){ 1, liar->stamp });
+	for (unsigned count = roll(dice, 10); count; count--) {
+		struct event event = { .kind = roll(dice, EVENT_KINDS) };
+
+		event.marks = roll(dice, ALL_MARKS + 1);
+		event.at = pick_spot(liar);
+		event.from = pick_spot(liar);
+		wire_event(WIRE_WRITER(news), &event);
+	}
+	garble(dice, news);
+}
+
+static int give_news(struct liar *liar, const struct question *question)
+{
+	AUTO_BUF news = { 0 };
+
+	if (!atomic_exchange(&liar->has_news, false))
+		return 0;
+	make_up_news(liar, &news);
+	return question->news(question->context, news.data, news.length);
+}
+
 static int attempt(struct retry *retry, struct channel *channel, const struct question *question,
 		   struct answer *answer)
 {
 	struct liar *liar = CONTAINER_OF(channel, struct liar, channel);
 
-	LOCKED(&liar->lock);
 	answer_free(answer);
+	if (question->news)
+		return give_news(liar, question);
+
+	LOCKED(&liar->lock);
 	int error = one_in(&liar->dice, 2) ? pick_error(&liar->dice) : 0;
 	answer->refused = error;
 	if (error)

@@ -12,6 +12,7 @@ struct liar {
 	pthread_mutex_t lock;
 	struct dice dice;
 	uint64_t stamp;
+	atomic_bool has_news; /* Set it, and the next request for events gets some. */
 };
 
 void liar_init(struct liar *liar, struct dice dice);
