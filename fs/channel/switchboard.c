@@ -413,7 +413,9 @@ static int await_on_stream(struct retry *retry, struct switchboard *board, struc
 	}
 	if (line->ended)
 		return 0;
-	return r < 0 ? r : fail(retry->call, -EAGAIN, "%s", board->why);
+	if (r < 0)
+		return r;
+	return fail(retry->call, -EAGAIN, "%s", board->why);
 }
 
 int line_await(struct retry *retry, struct switchboard *board, struct line *line)

@@ -50,8 +50,10 @@ int mount_need_api(struct call *call, const struct mount *mount)
 
 	if (mount->api)
 		return 0;
-	return settings_read(call, &settings)
-		       ?: fail(call, -ENOKEY, "there was no API key at the start: mount again");
+	int r = settings_read(call, &settings);
+	if (r == 0)
+		r = fail(call, -ENOKEY, "there was no API key at the start: mount again");
+	return r;
 }
 
 struct attributes mount_attributes(const struct mount *mount, struct item item, mode_t mode,

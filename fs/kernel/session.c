@@ -81,7 +81,9 @@ int kernel_check(struct call *call, const char *path, char **mountpoint)
 		return fail(call, -errno, "cannot use the mount point %s (%m): choose another",
 			    path);
 
-	int r = check_mount_point(call, resolved) ?: check_device(call);
+	int r = check_mount_point(call, resolved);
+	if (r == 0)
+		r = check_device(call);
 	if (r == 0)
 		*mountpoint = TAKE(resolved);
 	return r;

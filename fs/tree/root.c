@@ -150,7 +150,9 @@ static int lookup(struct call *call, struct item item, const char *name, struct 
 	struct item source = root->source->root;
 
 	int r = fixed_lookup(call, root->mount, root->names, NAME_COUNT, name, out);
-	return r == -ENOENT ? source.ops->lookup(call, source, name, out) : r;
+	if (r == -ENOENT)
+		return source.ops->lookup(call, source, name, out);
+	return r;
 }
 
 static int list(struct call *call, struct item item, struct listing *out)
@@ -167,7 +169,9 @@ static int statfs_source(struct call *call, struct item item, struct statvfs *ou
 {
 	struct item source = ((struct root *)item.object)->source->root;
 
-	return source.ops->statfs ? source.ops->statfs(call, source, out) : 0;
+	if (source.ops->statfs)
+		return source.ops->statfs(call, source, out);
+	return 0;
 }
 
 struct item root_item(struct root *root)

@@ -234,8 +234,9 @@ static int lookup(struct call *call, struct item item, const char *name, struct 
 
 	get_names(directory, names);
 	for (enum name which = FILES; which < HOME; which++) {
-		int r = streq(name, names[which].name) ? sandbox_directory_connect(call, directory)
-						       : 0;
+		int r = 0;
+		if (streq(name, names[which].name))
+			r = sandbox_directory_connect(call, directory);
 		if (r < 0)
 			return r;
 	}
@@ -264,7 +265,9 @@ static int getattr(struct call *call, struct item item, struct attributes *out)
 static int statfs_home(struct call *call, struct item item, struct statvfs *out)
 {
 	struct sandbox_directory *directory = item.object;
-	int r = directory->connected ? files_tree_statfs_home(call, directory->files, out) : 0;
+	int r = 0;
+	if (directory->connected)
+		r = files_tree_statfs_home(call, directory->files, out);
 
 	return r == -EHOSTDOWN || r == -ENODEV ? 0 : r;
 }
@@ -273,7 +276,9 @@ static int sync_files(struct call *call, struct item item)
 {
 	struct sandbox *sandbox = sandbox_directory_sandbox(item.object);
 
-	return sandbox ? files_sync(call, sandbox->files, NULL) : 0;
+	if (sandbox)
+		return files_sync(call, sandbox->files, NULL);
+	return 0;
 }
 
 struct item sandbox_directory_root(struct sandbox_directory *directory)

@@ -167,5 +167,7 @@ int command_batch(struct call *call, const char *chosen, int argc, char **argv)
 		struct member *member = &members_of(&members)[i];
 		r = member->batch = open_in_mount(call, member->mountpoint, file, O_RDONLY);
 	}
-	return r < 0 ? r : run_and_sync(call, &members, argv + optind);
+	if (r < 0)
+		return r;
+	return run_and_sync(call, &members, argv + optind);
 }

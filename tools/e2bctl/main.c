@@ -106,7 +106,9 @@ static int run_command(struct call *call, const char *chosen_mount, int argc, ch
 	if (running->finds_own_mount)
 		return running->run(call, chosen_mount, argc, argv);
 
-	int r = running->needs_no_mount ? 0 : find_mount(call, chosen_mount, &mountpoint);
+	int r = 0;
+	if (!running->needs_no_mount)
+		r = find_mount(call, chosen_mount, &mountpoint);
 	if (r < 0)
 		return r;
 	return running->run(call, mountpoint, argc, argv);

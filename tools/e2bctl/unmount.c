@@ -79,7 +79,11 @@ static int unmount_in_order(struct call *call, const char *mountpoint)
 
 	int code = sync_mount(call, mountpoint);
 	meter_stop(meter);
-	int r = code < 0 ? code : read_status(call, mountpoint, &status);
+	int r;
+	if (code < 0)
+		r = code;
+	else
+		r = read_status(call, mountpoint, &status);
 	if (r < 0)
 		return r;
 	if (code != 0 && json_get_int(status, "pending_changes", 0))

@@ -127,7 +127,9 @@ int node_access(struct call *call, struct node *node, int wanted)
 	LOCKED(&node->files->lock);
 
 	int r = reach(call, node);
-	return r < 0 ? r : node_check_rights(node, wanted);
+	if (r < 0)
+		return r;
+	return node_check_rights(node, wanted);
 }
 
 int node_open_directory(struct call *call, struct node *directory)

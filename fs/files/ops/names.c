@@ -59,8 +59,11 @@ static int bring_about(struct call *call, struct node *node, struct record *reco
 	bool is_lock = is_lock_name(node->name);
 
 	record->names[0] = node_ref(node);
-	int r = must_wait || is_lock ? queue_run(call, files, record)
-				     : queue_deliver(call, files, record);
+	int r;
+	if (must_wait || is_lock)
+		r = queue_run(call, files, record);
+	else
+		r = queue_deliver(call, files, record);
 	if (r < 0) {
 		/* It may yet come about, or something else may be there. */
 		observe_loss(node);

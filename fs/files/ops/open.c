@@ -238,8 +238,9 @@ int file_open(struct call *call, struct node *node, int flags, struct opened *ou
 	if (r < 0)
 		return r;
 	flags &= ~O_CREAT;
-	return writes(flags) ? open_to_write(call, node, flags, out)
-			     : open_to_read(call, node, flags, out);
+	if (writes(flags))
+		return open_to_write(call, node, flags, out);
+	return open_to_read(call, node, flags, out);
 }
 
 /* If the name turns out taken, only O_TRUNC has allowed for what is there to go. */
@@ -307,7 +308,11 @@ int file_flush(struct call *call, struct open_file *file)
 	if (draft->writer.deferred != call->deferred)
 		draft->writer = writer_of(call);
 	draft_close(draft, false);
-	int r = call->deferred ? draft_await_turn(call, draft) : draft_await_sandbox(call, draft);
+	int r;
+	if (call->deferred)
+		r = draft_await_turn(call, draft);
+	else
+		r = draft_await_sandbox(call, draft);
 	/* Whoever is told of a full disk will try something else next, and needs the room back. */
 	if (r == -ENOSPC || r == -EDQUOT)
 		queue_await(call, files, queue_last(files));
@@ -328,7 +333,9 @@ int file_sync(struct call *call, struct open_file *file)
 	}
 	if (r == 0)
 		r = sync_node(call, node);
-	return draft_is(draft, DRAFT_FAILED) ? draft_result(call, draft) : r;
+	if (draft_is(draft, DRAFT_FAILED))
+		return draft_result(call, draft);
+	return r;
 }
 
 void file_release(struct open_file *file, bool closed)

@@ -41,7 +41,9 @@ static int refresh_open_file(struct call *call, struct node *node)
 {
 	int r = refresh_pinned(call, node);
 
-	return r < 0 ? r : await_readers(call, node);
+	if (r < 0)
+		return r;
+	return await_readers(call, node);
 }
 
 int refresh_status(struct call *call, struct node *node)
@@ -63,7 +65,9 @@ int reach(struct call *call, struct node *node)
 	if (r == 0 && !node->opens)
 		r = check_way(call, node);
 	/* It may have been opened meanwhile. */
-	return r < 0 ? r : await_readers(call, node);
+	if (r < 0)
+		return r;
+	return await_readers(call, node);
 }
 
 int await_existence(struct call *call, struct node *node)
@@ -81,5 +85,7 @@ int await_arrival(struct call *call, struct node *node)
 {
 	int r = await_existence(call, node);
 
-	return r < 0 ? r : queue_await(call, node->files, queue_last_for(node));
+	if (r < 0)
+		return r;
+	return queue_await(call, node->files, queue_last_for(node));
 }

@@ -65,7 +65,9 @@ static ssize_t read_new_content(struct call *call, struct draft *draft, char *bu
 	r = read_file(call, node->files, &stage.ref, (struct extent){ offset, length }, &bytes);
 	if (r == -ESTALE && node->version.edits + draft->last_change != before)
 		return -EAGAIN;
-	return r < 0 ? r : pad(buffer, length, &bytes);
+	if (r < 0)
+		return r;
+	return pad(buffer, length, &bytes);
 }
 
 /* A file that never holds still can only be read as it comes. */
@@ -76,7 +78,9 @@ static ssize_t read_as_it_is(struct call *call, struct node *node, char *buffer,
 	AUTO_BUF bytes = { 0 };
 
 	int r = content_read(call, node, (struct extent){ offset, length }, &bytes);
-	return r < 0 ? r : pad(buffer, MIN(length, bytes.length), &bytes);
+	if (r < 0)
+		return r;
+	return pad(buffer, MIN(length, bytes.length), &bytes);
 }
 
 static ssize_t try_read(struct call *call, struct open_file *file, char *buffer, size_t size,

@@ -207,7 +207,9 @@ int queue_admit_destruction(struct call *call, struct files *files)
 {
 	int r = queue_admit(call, files);
 
-	return r < 0 ? r : failures_check(call, files, writer_of(call));
+	if (r < 0)
+		return r;
+	return failures_check(call, files, writer_of(call));
 }
 
 uint64_t queue_last(const struct files *files)

@@ -100,8 +100,9 @@ static void run_change(const struct holdings *holdings, struct run *run,
 	};
 
 	run->call.why[0] = '\0';
-	int r = call_check(&run->call)
-			?: lock_table_check_era(&run->call, holdings->locks, terms.era);
+	int r = call_check(&run->call);
+	if (r == 0)
+		r = lock_table_check_era(&run->call, holdings->locks, terms.era);
 	if (r == 0)
 		r = apply_change(&step);
 	if (r < 0)
@@ -264,7 +265,11 @@ static int gather_payloads(struct errand *errand, struct span *payloads)
 		return 0;
 
 	AUTO_CLOSE int copy = or_errno(memfd_create("payloads", MFD_CLOEXEC));
-	int r = copy < 0 ? copy : errand_write_to(errand, copy, 0, errand->body_left, NULL);
+	int r;
+	if (copy < 0)
+		r = copy;
+	else
+		r = errand_write_to(errand, copy, 0, errand->body_left, NULL);
 	if (r == 0)
 		*payloads = (struct span){ TAKE_FD(copy), 0, payloads->length };
 	return r;
@@ -276,7 +281,9 @@ int serve_change(struct batches *batches, struct errand *errand)
 
 	wire_batch_head(&errand->arguments, &run.head);
 	run.changes = errand->arguments;
-	int r = check_changes(errand) ?: gather_payloads(errand, &run.payloads);
+	int r = check_changes(errand);
+	if (r == 0)
+		r = gather_payloads(errand, &run.payloads);
 	if (r < 0)
 		return r;
 
