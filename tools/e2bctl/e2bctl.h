@@ -2,6 +2,8 @@
  * files. Threads: the main one. */
 #pragma once
 
+#include <stdio.h>
+
 #include <e2bfs/base/buf.h>
 #include <e2bfs/base/call.h>
 #include <e2bfs/base/json.h>
@@ -40,7 +42,10 @@ command_function command_watch;
 extern const char batch_options[], build_options[], watch_options[];
 extern const char logs_options[], run_options[], shell_options[];
 
-/* Prints the running command's usage on standard error, and returns EXIT_USAGE. */
+/* The running command's usage. The texts are borrowed. */
+void usage_set(const char *name, const char *arguments, bool takes_mount);
+void usage_print(FILE *stream);
+/* Prints it on standard error, and returns EXIT_USAGE. */
 int usage_error(void);
 
 /* The mount at `chosen`; with NULL that of the working directory, else the user's only one. The

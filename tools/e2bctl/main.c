@@ -55,17 +55,8 @@ static const struct command {
 	{ "unmount", "[--force]", "deliver what is waiting, then unmount", command_unmount },
 };
 
-static const struct command *running;
-
-static void print_usage(FILE *stream)
+static void print_commands(FILE *stream)
 {
-	if (running) {
-		fprintf(stream, "usage: e2bctl %s%s %s\n",
-			running->needs_no_mount ? "" : "[-m MOUNTPOINT] ", running->name,
-			running->arguments);
-		return;
-	}
-
 	fputs("usage: e2bctl [-m MOUNTPOINT] COMMAND\n\n", stream);
 	for (const struct command *command = commands; command < commands + COUNT_OF(commands);
 	     command++)
@@ -76,14 +67,15 @@ static void print_usage(FILE *stream)
 	      stream);
 }
 
-int usage_error(void)
+static int refuse_without_command(void)
 {
-	print_usage(stderr);
+	print_commands(stderr);
 	return EXIT_USAGE;
 }
 
 static int run_command(struct call *call, const char *chosen_mount, int argc, char **argv)
 {
+	const struct command *running = NULL;
 	AUTO_FREE char *mountpoint = NULL;
 
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -93,8 +85,9 @@ static int run_command(struct call *call, const char *chosen_mount, int argc, ch
 		log_error("there is no command \"%s\": e2bctl --help lists them", argv[0]);
 		return EXIT_USAGE;
 	}
+	usage_set(running->name, running->arguments, !running->needs_no_mount);
 	if (argc == 2 && (streq(argv[1], "--help") || streq(argv[1], "-h"))) {
-		print_usage(stdout);
+		usage_print(stdout);
 		printf("\n  %s\n\n", running->summary);
 		if (running->options)
 			puts(running->options);
@@ -131,17 +124,17 @@ int main(int argc, char **argv)
 			chosen_mount = optarg;
 			break;
 		case 'h':
-			print_usage(stdout);
+			print_commands(stdout);
 			return 0;
 		case 'V':
 			puts("e2bctl " E2BFS_VERSION);
 			return 0;
 		default:
-			return usage_error();
+			return refuse_without_command();
 		}
 	}
 	if (optind == argc)
-		return usage_error();
+		return refuse_without_command();
 
 	int r = run_command(&call, chosen_mount, argc - optind, argv + optind);
 	if (r < 0)

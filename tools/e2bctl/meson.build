@@ -30,6 +30,7 @@ e2bctl_sources = files(
   'terminal.c',
   'unmount.c',
   'url.c',
+  'usage.c',
   'watch.c',
   'ways.c',
 )
