@@ -67,7 +67,7 @@ struct version {
 	off_t old_size;
 	bool doubtful;    /* It has changed, and only the fingerprint can tell how. */
 	bool pages_valid; /* The kernel's page cache is. */
-	bool pages_whole;
+	bool pages_whole; /* Or has the start of a file that nobody may write. */
 	bool written_here, appended_here;
 };
 

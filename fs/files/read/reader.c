@@ -487,6 +487,12 @@ static ssize_t read_ranges(struct call *call, struct reader *reader, char *buffe
 	return (ssize_t)done;
 }
 
+/* Such as git's packs, of which each command maps the same few pages. */
+static bool is_sealed(const struct node *node)
+{
+	return !(node->status.mode & (S_IWUSR | S_IWGRP | S_IWOTH));
+}
+
 static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer, size_t size,
 			  off_t offset)
 {
@@ -509,7 +515,7 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 		return count;
 	pass->delivered = true;
 	pass->reached_end = offset + count >= node->status.size;
-	if (pass->reached_end && pass->start == 0 && !reader->direct)
+	if (pass->start == 0 && !reader->direct && (pass->reached_end || is_sealed(node)))
 		node->version.pages_whole = true;
 	return count;
 }
