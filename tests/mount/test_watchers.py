@@ -31,6 +31,7 @@ def wait_to_hear(heard, *events, timeout=10):
     wait_until(lambda: set(events) <= set(heard()), events[:5], timeout=timeout)
 
 
+@pytest.mark.also_vm
 def test_a_shell_follows_its_directory_with_nobody_watching(work, guest):
     guest.sh("mkdir -p a/deep elsewhere; touch a/deep/f")
     with conversing("bash", cwd=work / "a/deep", text=True, bufsize=1) as bash:
@@ -44,6 +45,7 @@ def test_a_shell_follows_its_directory_with_nobody_watching(work, guest):
         assert ask("ls") == "f"
 
 
+@pytest.mark.also_vm
 def test_a_file_that_is_replaced_is_heard_as_on_a_local_disk(work, guest):
     guest.sh("echo old >f; mkdir sub")
     (work / "f").read_text()
@@ -75,6 +77,31 @@ def test_an_open_file_shows_what_was_written_while_it_is_watched(work, guest):
             guest.sh(f"printf {digit} | dd of=f conv=notrunc")
             wait_until(lambda: heard().count(("CLOSE_WRITE", "f")) > count, "the write")
             assert os.pread(file.fileno(), 2, 0) == f"{digit}0".encode()
+
+
+@pytest.mark.also_writeback
+def test_nothing_that_we_do_comes_back_from_the_sandbox(mnt, work, guest, tmp_path):
+    """A local directory says what is to be heard."""
+    script = """mkdir d; echo x >d/f; echo y >>d/f; chmod 600 d/f; ln -s f d/l; mv d e; touch e
+        head -c 3M /dev/zero >big; mv big e/f; flock e/f true; echo x >a.lock; rm -r a.lock e"""
+    kinds = "create,delete,move,modify,attrib,close_write"
+    (tmp_path / "local").mkdir()
+    results = []
+    for side, other in [(tmp_path / "local", tmp_path / "local"), (work, guest)]:
+        with inotifywait(side, "-e", kinds, ".") as heard:
+            shell(side, f"touch f; flock f true; {script}")
+            mnt.settle()
+            shell(other, "mkdir last")
+            wait_to_hear(heard, ("CREATE", "last"))
+            results.append([event for event in heard() if event != ("MODIFY", "big")])
+    assert results[1] == results[0]
+
+
+def test_a_directory_that_we_made_is_heard_at_once(work, guest):
+    (work / "d").mkdir()
+    with inotifywait(work / "d", ".") as heard:
+        guest.sh("until [[ -d d ]]; do sleep 0.05; done; touch d/f")
+        wait_to_hear(heard, ("CREATE", "f"), timeout=3)
 
 
 def test_node_restarts_for_each_kind_of_save(work, guest):

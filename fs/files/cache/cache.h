@@ -41,7 +41,7 @@ struct directory {
 	unsigned looks, looks_below; /* Under way. */
 	bool large;                  /* Too large to list for the sake of one name. */
 
-	bool missed; /* Events have been lost that its watchers have yet to make up for. */
+	double missed_at; /* When we last heard that some of its events were lost. */
 
 	/* guesses.c's. */
 	struct {

@@ -192,7 +192,6 @@ static ssize_t compare(struct call *call, struct comparison *comparison,
 		if (comparison->were_listed[i])
 			find_newcomers(comparison, directory);
 		rumours_add_vague(&comparison->rumours, directory);
-		directory->directory->missed |= r < 0;
 		entries += (ssize_t)directory->directory->child_count;
 	}
 
@@ -203,22 +202,19 @@ static ssize_t compare(struct call *call, struct comparison *comparison,
 	return r < 0 ? r : entries;
 }
 
-ssize_t audience_catch_up(struct call *call, const struct audience *audience, bool all,
+ssize_t audience_catch_up(struct call *call, const struct audience *audience, double since,
 			  const struct newsfeed_hooks *hooks)
 {
 	ssize_t entries = 0;
 
-	for (size_t i = 0; i < audience_size(audience) && all; i++)
-		directories_of(audience)[i]->directory->missed = true;
 	for (size_t next = 0; next < audience_size(audience);) {
 		struct comparison comparison = { 0 };
 
 		while (next < audience_size(audience) && comparison.count < DIRECTORIES_AT_ONCE &&
 		       count_memories(&comparison) < MOST_ENTRIES_AT_ONCE / 2) {
 			struct node *directory = directories_of(audience)[next++];
-			if (directory->directory->missed)
+			if (directory->directory->missed_at >= since)
 				remember(&comparison, directory);
-			directory->directory->missed = false;
 		}
 
 		if (!comparison.count)

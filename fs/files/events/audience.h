@@ -21,7 +21,7 @@ size_t audience_size(const struct audience *audience);
 /* Adds a directory_ref for each. */
 void audience_describe(const struct audience *audience, struct buf *arguments);
 
-/* Lists anew those that have `missed` events, or all, and spreads the differences as rumours.
- * Returns the number of entries that this took, or a negative errno. */
-ssize_t audience_catch_up(struct call *call, const struct audience *audience, bool all,
+/* Lists anew those that have missed events since then, or with 0 all, and spreads the differences
+ * as rumours. Returns the number of entries that this took, or a negative errno. */
+ssize_t audience_catch_up(struct call *call, const struct audience *audience, double since,
 			  const struct newsfeed_hooks *hooks);

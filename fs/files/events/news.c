@@ -42,12 +42,20 @@ static void take_spot(const struct news *news, struct node *directory, const str
 		return;
 	if (spot->parent.stamp)
 		observe_file(directory, &spot->parent, news->asked);
-	if (!spot->stamp)
+	if (!spot->stamp) {
 		doubt_name(directory, spot->name);
-	else if (names_are_news(directory, spot->stamp, news->asked) &&
-		 (node_child(directory, spot->name) || is_known_directory ||
-		  has_room_for_name(directory)))
-		observe_name(directory, spot->name, file, spot->stamp, news->asked);
+		return;
+	}
+	if (!names_are_news(directory, spot->stamp, news->asked) ||
+	    !(node_child(directory, spot->name) || is_known_directory ||
+	      has_room_for_name(directory)))
+		return;
+	observe_name(directory, spot->name, file, spot->stamp, news->asked);
+
+	/* A name that has just gone is often about to come back. */
+	struct node *child = node_child(directory, spot->name);
+	if (child->state == NODE_ABSENT)
+		doubt_node(child);
 }
 
 static struct node *directory_of(const struct news *news, const struct spot *spot)
@@ -136,7 +144,8 @@ static void take_overflow(struct news *news, const struct file_id *id)
 	node_expire(directory);
 	LIST_EACH(child, &directory->directory->children, struct node, sibling)
 		node_expire(child);
-	directory->directory->missed = news->overflowed = true;
+	directory->directory->missed_at = monotonic_now();
+	news->overflowed = true;
 }
 
 void take_event(struct news *news, const struct event *event)

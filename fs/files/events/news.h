@@ -11,7 +11,7 @@ struct news {
 	/* It is from a time when nobody listened, so only moves of directories are told on. */
 	bool is_old;
 	struct buf rumours;
-	bool overflowed; /* Some directory is marked as having `missed` events. */
+	bool overflowed; /* Some directory has a new `missed_at`. */
 };
 
 /* Not for an overflow of all directories. */

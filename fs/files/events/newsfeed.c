@@ -9,7 +9,8 @@
 
 /* All in seconds. */
 #define IN_USE 5.0 /* After a call. */
-#define CENSUS_INTERVAL 4.0
+#define CENSUS_INTERVAL 10.0
+#define LAST_CALL 1.0 /* So long before the feed would rest, there is a census too. */
 #define SHORTEST_REQUEST 1.0
 #define CATCH_UP_INTERVAL 0.5
 #define CATCH_UP_PER_ENTRY 0.0005
@@ -28,7 +29,8 @@ struct newsfeed {
 	bool has_rested; /* And has had no news since. */
 
 	pthread_cond_t for_usher;
-	bool listening, missed_some, missed_all;
+	bool listening, missed_some;
+	double missed_since; /* As for audience_catch_up(). */
 	struct buf favourites;
 	bool favourites_told;
 	size_t unwatched;
@@ -73,40 +75,47 @@ static void choose_favourites(struct newsfeed *feed, const struct audience *audi
 static double serve_audience(struct newsfeed *feed)
 {
 	struct newsfeed_call usher = call_for(feed);
-	bool missed_all = feed->missed_all;
+	double since = feed->missed_since;
 	AUTO_AUDIENCE audience = { 0 };
 
-	feed->missed_some = feed->missed_all = false;
+	feed->missed_some = false;
+	feed->missed_since = monotonic_now();
 	audience_find(&audience, feed->files, &feed->hooks);
 	choose_favourites(feed, &audience);
-	if (audience_size(&audience))
-		feed->needed_until = monotonic_now() + CENSUS_INTERVAL + IN_USE;
+	if (!audience_size(&audience))
+		return CATCH_UP_INTERVAL;
 
-	ssize_t entries = audience_catch_up(&usher.call, &audience, missed_all, &feed->hooks);
-	if (entries < 0) {
-		feed->missed_some = true;
-		feed->needed_until = monotonic_now() + CENSUS_INTERVAL + IN_USE;
-		return CENSUS_INTERVAL;
-	}
-	return CATCH_UP_INTERVAL + (double)entries * CATCH_UP_PER_ENTRY;
+	feed->needed_until = monotonic_now() + IN_USE;
+	ssize_t entries = audience_catch_up(&usher.call, &audience, since, &feed->hooks);
+	feed->needed_until = monotonic_now() + IN_USE;
+	if (entries >= 0)
+		return CATCH_UP_INTERVAL + (double)entries * CATCH_UP_PER_ENTRY;
+	feed->missed_some = true;
+	feed->missed_since = MIN(feed->missed_since, since);
+	return IN_USE;
 }
 
 static void run_usher(void *context)
 {
 	struct newsfeed *feed = context;
-	double next_census = monotonic_now() + CENSUS_INTERVAL, next_catch_up = 0;
+	double last_census = monotonic_now(), next_catch_up = 0;
 
 	LOCKED(&feed->files->lock);
 	while (feed->listening) {
-		double due = feed->missed_some ? MIN(next_catch_up, next_census) : next_census;
+		double due = last_census + CENSUS_INTERVAL, now = monotonic_now();
 
-		if (monotonic_now() < due) {
-			cond_wait_for(&feed->for_usher, &feed->files->lock, due - monotonic_now());
+		if (last_census < feed->needed_until - LAST_CALL)
+			due = MIN(due, feed->needed_until - LAST_CALL);
+		if (feed->missed_some)
+			due = MIN(due, next_catch_up);
+		if (now < due) {
+			cond_wait_for(&feed->for_usher, &feed->files->lock,
+				      MIN(due - now, LAST_CALL));
 			continue;
 		}
 		double pause = serve_audience(feed);
-		next_catch_up = monotonic_now() + pause;
-		next_census = monotonic_now() + CENSUS_INTERVAL;
+		last_census = monotonic_now();
+		next_catch_up = last_census + pause;
 	}
 }
 
@@ -118,8 +127,10 @@ static void take_gap(struct newsfeed *feed)
 	doubt_all_before(files, feed->has_rested ? feed->woke_at : monotonic_now());
 	if (files->observer.all_changed)
 		files->observer.all_changed(files->observer.context);
-	if (!feed->has_rested)
-		feed->missed_some = feed->missed_all = true;
+	if (feed->has_rested)
+		return;
+	feed->missed_some = true;
+	feed->missed_since = 0;
 }
 
 static bool is_sound(struct wire wire)
@@ -274,6 +285,7 @@ struct newsfeed *newsfeed_new(struct files *files, double outage, struct newsfee
 	feed->outage = outage;
 	feed->workers = workers_new();
 	feed->favourites_told = true;
+	feed->missed_since = monotonic_now();
 	pthread_cond_init(&feed->for_usher, NULL);
 	/* The engine has looked already, and its journal is to be read from the beginning. */
 	newsfeed_touch(feed);

@@ -212,6 +212,10 @@ static void take_notice(void *context, const struct notice *notice)
 	if (event.kind != EVENT_OVERFLOW) {
 		if (!*event.at.name && !*event.from.name)
 			return;
+		/* The guest keeps a file open for as long as it is locked. */
+		if (own && own->kind == CHANGE_UNLOCK && event.kind == EVENT_CHANGE &&
+		    event.marks == MARK_CLOSED)
+			return;
 		if (own && is_named_by(own, &event, &event.at) &&
 		    is_named_by(own, &event, &event.from))
 			return;

@@ -94,9 +94,16 @@ static size_t find_other_half(int notifier, struct buf *events, size_t first)
 	return 0;
 }
 
+/* So the kernel calls a file that was made with O_TMPFILE, as stages are. */
+static bool is_of_a_nameless_file(const struct inotify_event *event)
+{
+	return (event->mask & (IN_MODIFY | IN_ATTRIB)) && event->name[0] == '#' && event->name[1] &&
+	       !event->name[1 + strspn(event->name + 1, "0123456789")];
+}
+
 static void locate(const struct inotify_event *event, int *watch, const char **name)
 {
-	if (!event->len || is_hidden_name(event->name))
+	if (!event->len || is_hidden_name(event->name) || is_of_a_nameless_file(event))
 		return;
 	*watch = event->wd;
 	*name = event->name;
