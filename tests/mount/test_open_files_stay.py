@@ -66,6 +66,7 @@ def test_a_reader_keeps_its_file(mount, guest, fate):
         with noticed(path):
             guest.sh(change)
         if "new" in change:
+            wait_until(lambda: path.exists() and path.stat().st_size == 4, "the new file")
             assert path.read_text() == "new\n" and path.stat().st_ino != number
         assert_same(start + file.read(), content)
         assert os.fstat(file.fileno()).st_ino == number

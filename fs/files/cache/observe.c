@@ -169,6 +169,19 @@ void observe_file(struct node *node, const struct sighting *sighting, double ask
 	observe_with_proof(node, sighting, asked, PROOF_NONE);
 }
 
+/* Without one, the next growth would be taken for a rewrite. */
+static void keep_old_fingerprint(struct node *node, const struct read_result *result)
+{
+	const struct file_status *seen = &result->sighting.status;
+
+	if (node->version.fingerprint.size || status_is_ahead(node) ||
+	    !file_id_equal(&node->status.id, &seen->id))
+		return;
+	node->version.fingerprint = result->fingerprint;
+	if (seen->size != node->seen.size || !same_time(seen->ctime, node->seen.ctime))
+		version_doubt(node);
+}
+
 bool observe_read(struct node *node, const struct read_result *result, unsigned edits, double asked)
 {
 	const struct file_status *seen = &result->sighting.status;
@@ -176,8 +189,11 @@ bool observe_read(struct node *node, const struct read_result *result, unsigned 
 
 	if (edits != node->version.edits)
 		proof = PROOF_NONE;
-	if (!observe_with_proof(node, &result->sighting, asked, proof))
+	if (!observe_with_proof(node, &result->sighting, asked, proof)) {
+		if (proof == PROOF_HOLDS)
+			keep_old_fingerprint(node, result);
 		return proof == PROOF_HOLDS;
+	}
 	if (!node->version.doubtful)
 		node->version.fingerprint = result->fingerprint;
 	if (seen->links == 0 && node_has_name(node))

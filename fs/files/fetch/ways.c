@@ -95,7 +95,7 @@ static bool leads_nowhere(struct call *call, struct node *start, char *path)
 			continue;
 		int r = find_child(call, node, name, &child);
 		if (r < 0)
-			return r == -ENOENT;
+			return r == -ENOENT || r == -ENOTDIR || r == -ESTALE;
 		node_unref(node);
 		node = child;
 	}

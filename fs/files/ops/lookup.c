@@ -92,10 +92,15 @@ int node_lookup(struct call *call, struct node *directory, const char *name, str
 		return r;
 
 	/* The name may go to another file while we ask about the first. */
-	for (int tries = 0; tries < MOST_TRIES; tries++)
-		if ((r = look_up(call, directory, name, out)) != -EAGAIN)
-			return r;
-	return -ESTALE;
+	int tries = 0;
+	do
+		r = look_up(call, directory, name, out);
+	while (r == -EAGAIN && ++tries < MOST_TRIES);
+
+	/* It is only now that the directory has been missed. */
+	if (r == -ESTALE && check_way_to_name(call, directory, name) == -ENOENT)
+		return -ENOENT;
+	return r == -EAGAIN ? -ESTALE : r;
 }
 
 int node_peek(struct node *directory, const char *name, struct node_entry *out)
