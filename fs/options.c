@@ -34,6 +34,7 @@ const char options_help[] =
 	"  user=NAME                   whose permissions apply (the template's user)\n"
 	"  writeback                   do not wait for each change; sync reports failures\n"
 	"  exclusive                   decide every O_EXCL create in the sandbox at once\n"
+	"  no_events                   have the sandbox push no changes; they show by age\n"
 	"  local_locks                 keep flock and fcntl locks within the mount\n"
 	"  cache_timeout=SECONDS       how soon the sandbox's own changes show (1)\n"
 	"  memory=SIZE                 all data buffers together (64M)\n"
@@ -206,6 +207,7 @@ static bool *flag_named(struct options *options, const char *name)
 		{ "exclusive", &options->mount.exclusive },
 		{ "local_locks", &options->mount.local_locks },
 		{ "network", &options->mount.network },
+		{ "no_events", &options->mount.no_events },
 		{ "raw_symlinks", &options->mount.raw_symlinks },
 		{ "wake", &options->mount.wake },
 		{ "writeback", &options->mount.writeback },

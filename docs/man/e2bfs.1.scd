@@ -76,6 +76,10 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 	_MOUNTPOINT_ and *e2bctl unmount* wait for them, and report any failure
 	since the last report. *e2bctl batch* gives the same to one command alone.
 
+*no_events*
+	Have the sandbox push no changes, which leaves its inotify watches to its own
+	programs. Changes then show within *cache_timeout*, and local watchers hear none.
+
 *local_locks*
 	Keep *flock*(2) and *fcntl*(2) locks within the mount, where they cost no round
 	trip. Without it they hold against the sandbox and other mounts too.

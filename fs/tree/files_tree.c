@@ -35,13 +35,19 @@ static struct item item_of(struct node *node)
 	return (struct item){ .ops = &node_ops, .object = node };
 }
 
+static void touch(const struct files_tree *tree)
+{
+	sandbox_touch(tree->sandbox);
+	if (!tree->mount->options.no_events)
+		newsfeed_touch(tree->feed);
+}
+
 /* Every operation starts here or at file_of(), and so counts as a use of the sandbox. */
 static struct files_tree *use_tree(struct item item)
 {
 	struct files_tree *tree = node_observer(item.object);
 
-	sandbox_touch(tree->sandbox);
-	newsfeed_touch(tree->feed);
+	touch(tree);
 	return tree;
 }
 
@@ -49,8 +55,7 @@ static struct open_file *file_of(struct handle *handle)
 {
 	struct file_handle *open = CONTAINER_OF(handle, struct file_handle, handle);
 
-	sandbox_touch(open->tree->sandbox);
-	newsfeed_touch(open->tree->feed);
+	touch(open->tree);
 	return open->file;
 }
 

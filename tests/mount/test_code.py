@@ -99,7 +99,7 @@ def test_a_signal_interrupts_a_cell_and_spares_its_variables(cell):
 
 @pytest.mark.also_writeback
 def test_a_cell_sees_earlier_changes_and_its_own_show_at_once(cell, guest):
-    job = cell("cache_timeout=600")
+    job = cell("cache_timeout=600,no_events")
     file = job.path.parents[1] / f"files{guest.dir}/file"
     file.write_text("before")
     job.run(f"with open('{guest.dir}/file', 'r+') as f: f.write(' ' + f.read().upper())")

@@ -123,7 +123,7 @@ def test_any_name_will_do(mnt, guest, mount):
 
 @pytest.mark.also_writeback
 def test_a_job_sees_earlier_changes_and_its_own_show_at_once(mount, guest):
-    mnt = mount("cache_timeout=600")
+    mnt = mount("cache_timeout=600,no_events")
     work = mnt.at(guest)
     (work / "file").write_text("before")
     assert not (work / "made").exists() and (work / "file").stat().st_size == 6
@@ -134,7 +134,7 @@ def test_a_job_sees_earlier_changes_and_its_own_show_at_once(mount, guest):
 
 def test_a_job_does_not_start_after_a_change_that_failed(mount, guest):
     guest.sh("mkdir doomed")
-    mnt = mount("cache_timeout=600", writeback=True)
+    mnt = mount("cache_timeout=600,no_events", writeback=True)
     assert os.listdir(mnt.at(guest) / "doomed") == []
     guest.sh("rmdir doomed")
     (mnt.at(guest) / "doomed/file").write_text("lost")

@@ -59,7 +59,7 @@ def test_a_log_can_be_emptied_under_its_appender(work, guest, settle):
 @pytest.mark.parametrize("change", [lambda path: path.chmod(0o755), os.utime], ids=["mode", "time"])
 def test_our_change_of_attributes_does_not_hide_their_rewrite(mount, guest, change):
     guest.write("file", b"old")
-    path = mount("cache_timeout=100", writeback=False).at(guest) / "file"
+    path = mount("cache_timeout=100,no_events", writeback=False).at(guest) / "file"
     assert path.read_bytes() == b"old"
     guest.sh("printf new >file")
     change(path)
@@ -68,7 +68,7 @@ def test_our_change_of_attributes_does_not_hide_their_rewrite(mount, guest, chan
 
 def test_a_copy_from_a_replaced_file_has_what_was_opened(mount, guest):
     guest.write("source", b"short")
-    work = mount("cache_timeout=100", writeback=False).at(guest)
+    work = mount("cache_timeout=100,no_events", writeback=False).at(guest)
     with opened(work / "source", os.O_RDONLY) as source:
         assert os.fstat(source).st_size == 5
         guest.sh("echo much longer >other; mv other source")

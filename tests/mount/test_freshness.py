@@ -55,7 +55,7 @@ def test_without_a_cache_edits_of_one_size_and_second_show_at_once(mount, guest)
 
 def test_the_cache_spares_the_link(mount, guest):
     guest.sh("touch a b c")
-    mounted = mount("cache_timeout=3600")
+    mounted = mount("cache_timeout=3600,no_events")
     work = mounted.at(guest)
     os.listdir(work)
     requests = mounted.counter("requests")
@@ -67,7 +67,7 @@ def test_the_cache_spares_the_link(mount, guest):
 @pytest.mark.also_dormice
 def test_the_work_of_a_job_shows_as_soon_as_it_ends(mount, guest):
     guest.sh("echo old >edited; touch removed")
-    mounted = mount("cache_timeout=3600")
+    mounted = mount("cache_timeout=3600,no_events")
     work = mounted.at(guest)
     assert (work / "edited").read_text() == "old\n"
     assert (work / "removed").exists() and not (work / "added").exists()

@@ -18,7 +18,7 @@ from harness.trees import fails_with, opened
 
 pytestmark = pytest.mark.also_writeback
 
-LONG_CACHE = "cache_timeout=3600"
+LONG_CACHE = "cache_timeout=3600,no_events"
 KINDS = ["flock", "lockf"]
 LAYOUT = "hhqqi4x"  # Of struct flock.
 

@@ -90,7 +90,7 @@ def test_a_small_file_that_was_only_opened_does_not_become_another(mount, guest,
 @pytest.mark.parametrize("fate", FATES)
 def test_a_writer_keeps_its_file(mount, guest, fate, seen):
     guest.write("d/f", "0123456789")
-    path = mount(SHORT_CACHE if seen else "cache_timeout=3600").at(guest) / "d/f"
+    path = mount(SHORT_CACHE if seen else "cache_timeout=3600,no_events").at(guest) / "d/f"
     change, place = FATES[fate]
     with opened(path, os.O_RDWR) as file, opened(path, os.O_WRONLY | os.O_APPEND) as log:
         os.pwrite(file, b"a", 0)
@@ -117,7 +117,7 @@ def test_a_writer_keeps_its_file(mount, guest, fate, seen):
 @pytest.mark.parametrize("act", ["pwrite", "append", "ftruncate", "fchmod", "futimens"])
 def test_nothing_reaches_a_file_that_took_the_name_and_the_inode_number(mount, guest, act):
     guest.write("f", "the old one\n")
-    path = mount("cache_timeout=3600").at(guest) / "f"
+    path = mount("cache_timeout=3600,no_events").at(guest) / "f"
     state = "stat -c '%s %a %y' f; cat f"
     try:
         with opened(path, os.O_WRONLY | os.O_APPEND * (act == "append")) as file:
@@ -164,7 +164,7 @@ def test_a_shell_keeps_its_directory(mount, guest, settle, change, place, seen):
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("x", path)])
 def test_a_name_is_made_in_the_directory_that_has_the_path_now(mount, guest, settle, make):
     guest.sh("mkdir d")
-    work = mount("cache_timeout=60").at(guest)
+    work = mount("cache_timeout=60,no_events").at(guest)
     os.listdir(work / "d")
     guest.sh("mv d e; mkdir d")
     (work / "refresh.lock").mkdir()  # e2bfs looks again, while the kernel keeps its names.
@@ -195,7 +195,7 @@ def test_new_content_follows_a_directory_that_moves(mount, guest, settle, existe
 @pytest.mark.parametrize("flags", [os.O_APPEND, os.O_TRUNC], ids=["append", "overwrite"])
 @pytest.mark.parametrize("change", ["mv d/f d/g", "mv d/f g; : >d/f", "mv d e", "mv d e; mkdir d"])
 def test_a_write_by_a_name_that_has_just_moved_is_not_lost(rig, change, flags):
-    r = rig("cache_timeout=3600", rtt=0.1)
+    r = rig("cache_timeout=3600,no_events", rtt=0.1)
     r.guest.write("d/f", "old\n")
     (r.work / "d/f").read_bytes()
     r.guest.sh(change)

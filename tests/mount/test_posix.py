@@ -29,7 +29,7 @@ def rename_noreplace(source, target):
 @pytest.fixture
 def stale(mount, guest):
     """The guest's directory on a mount that trusts its cache, so that the sandbox must refuse."""
-    return mount("cache_timeout=3600", writeback=False).at(guest)
+    return mount("cache_timeout=3600", "no_events", writeback=False).at(guest)
 
 
 def test_hard_links_share_their_content(work, guest, settle):

@@ -26,7 +26,7 @@ def doomed(mount, guest):
 
     def start(writeback):
         guest.sh("mkdir locked")
-        mounted = mount("cache_timeout=3600", writeback=writeback)
+        mounted = mount("cache_timeout=3600", "no_events", writeback=writeback)
         for directory in (".", "locked"):
             os.listdir(mounted.at(guest) / directory)
         guest.sh("chmod 555 locked")

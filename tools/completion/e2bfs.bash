@@ -27,7 +27,7 @@ _e2bfs_options() {
 	*) _e2bfs_offer "$1" "$earlier" -W 'allow_other allow_root auto_unmount cache_timeout=
 		code_url= keepalive= log= log_cache= memory= network noexec outage= raw_symlinks ro
 		auto_resume env_file= metadata= no_internet no_rollover private rollover volume= wake
-		compress= delta= exclusive local_locks timeout= user= writeback' ;;
+		compress= delta= exclusive local_locks no_events timeout= user= writeback' ;;
 	esac
 }
 

@@ -9,6 +9,7 @@ _e2bfs_options() {
 		'cache_timeout[how soon changes in the sandbox show]:seconds:' \
 		'memory[all data buffers together]:size:' \
 		'log_cache[local disk for the output of jobs]:size:' \
+		'no_events[have the sandbox push no changes]' \
 		'local_locks[keep flock and fcntl locks within the mount]' \
 		'exclusive[decide every O_EXCL create in the sandbox at once]' \
 		'outage[how long calls wait with no progress]:seconds:(forever)' \

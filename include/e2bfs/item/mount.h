@@ -30,7 +30,7 @@ struct mount_options {
 	bool writeback;
 	bool exclusive;
 	bool compresses, deltas;
-	bool local_locks;
+	bool local_locks, no_events;
 	bool raw_symlinks;
 	bool shared;  /* With other users of this machine. */
 	bool network; /* For a local sandbox. */
