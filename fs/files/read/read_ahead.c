@@ -5,7 +5,7 @@
 #define KEPT_BEHIND (2 * MIB)
 #define SMALLEST_AHEAD (256 * KIB)
 #define RANGES_AHEAD 9
-#define MOST_FETCHING 6
+#define MOST_FETCHING 12
 
 /* Who starts at the beginning, and reads nowhere else, mostly goes on to the end. Such a window
  * grows quickly while it is a small part of the file, or the file is modest. */
