@@ -8,6 +8,8 @@
 #define GUESSED_WINDOW 262144.0 /* Bytes in each round trip. */
 #define SHORTEST_SAMPLE (32UL << 10)
 #define FADING 0.75
+#define TELLING 0.25
+#define LEAST_BUSY 0.125 /* Of a transfer's time, since round trips vary. */
 
 /* Bytes a second that the slower of the two ends packs or unpacks. */
 #define PACKING_RATE 250e6
@@ -29,19 +31,21 @@ static double read_clock(struct gauge *gauge)
 {
 	double now = monotonic_now();
 
-	if (gauge->transfers)
+	if (gauge->transfers && now > gauge->clock_read)
 		gauge->clock += (now - gauge->clock_read) / gauge->transfers;
-	gauge->clock_read = now;
+	gauge->clock_read = MAX(gauge->clock_read, now);
 	return gauge->clock;
 }
 
 struct timing gauge_begin(struct gauge *gauge)
 {
 	LOCKED(&gauge->lock);
-	double clock = read_clock(gauge);
+	struct timing timing = { monotonic_now(), read_clock(gauge) };
 
-	gauge->transfers++;
-	return (struct timing){ gauge->clock_read, clock };
+	/* A link that was idle stays so for a round trip. */
+	if (gauge->transfers++ == 0)
+		gauge->clock_read = timing.began + gauge->latency;
+	return timing;
 }
 
 static double guessed_rate(const struct gauge *gauge)
@@ -63,25 +67,37 @@ static void add_sample(struct gauge *gauge, double bytes, double seconds)
 void gauge_end(struct gauge *gauge, struct timing timing, size_t moved, size_t packed)
 {
 	LOCKED(&gauge->lock);
-	double own = read_clock(gauge) - timing.clock;
+	double busy = read_clock(gauge) - timing.clock;
+	double seconds = (monotonic_now() - timing.began) / gauge->transfers--;
 
-	gauge->transfers--;
-	if (moved < SHORTEST_SAMPLE || own <= 0)
+	if (moved < SHORTEST_SAMPLE)
 		return;
-
-	/* The link was idle for a round trip, but only as far as this transfer was alone. */
-	double share = own / (gauge->clock_read - timing.began);
-	double busy = MAX(own - gauge->latency * share * share, own / 8);
+	busy = MAX(busy, seconds * LEAST_BUSY);
 	/* If packing set the pace, the link may be much faster, and a near one is worth a try. */
-	if (own < 1.5 * (double)packed / PACKING_RATE)
+	if (busy < 1.5 * (double)packed / PACKING_RATE)
 		busy = MIN(busy, (double)moved / MAX(rate(gauge), guessed_rate(gauge)));
-	add_sample(gauge, (double)moved, busy);
+	/* One that is mostly a round trip shows only that the link is no slower. */
+	if (busy >= gauge->latency * TELLING || (double)moved / busy > rate(gauge))
+		add_sample(gauge, (double)moved, busy);
+	gauge->has_measured |= busy >= gauge->latency;
 }
 
 double gauge_rate(struct gauge *gauge)
 {
 	LOCKED(&gauge->lock);
 	return rate(gauge);
+}
+
+bool gauge_has_measured(struct gauge *gauge)
+{
+	LOCKED(&gauge->lock);
+	return gauge->has_measured;
+}
+
+double gauge_latency(struct gauge *gauge)
+{
+	LOCKED(&gauge->lock);
+	return gauge->latency;
 }
 
 size_t gauge_round_trip_bytes(struct gauge *gauge)

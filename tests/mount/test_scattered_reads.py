@@ -55,15 +55,27 @@ def test_a_sequential_read_fetches_each_byte_once_in_large_pieces(rig):
     assert moved.bytes_down < 1.02 * SIZE and moved.requests < SIZE / MIB
 
 
-def test_an_indexed_query_moves_less_than_a_scan(rig):
+def query_by_index(r, found=100):
+    """Returns what has moved, and the size of the database."""
     require_program("sqlite3")
-    r = rig(rtt=0.005)
-    r.guest.sh("""sqlite3 db '
+    r.guest.sh(f"""sqlite3 db '
         create table rows (kind, padding);
-        insert into rows select value % 500, randomblob(900) from generate_series(1, 50000);
+        insert into rows select value % {50000 // found}, randomblob(900)
+            from generate_series(1, 50000);
         create index by_kind on rows (kind)'
     """)
     with r.wire.measure() as moved, closing(sqlite3.connect(r.work / "db")) as database:
         rows = database.execute("select padding from rows where kind = 7").fetchall()
-    assert len(rows) == 100
-    assert moved.bytes_down < int(r.guest.stat("db", "%s")) / 2
+    assert len(rows) == found
+    return moved, int(r.guest.stat("db", "%s"))
+
+
+@pytest.mark.parametrize("settings", [{"rtt": 0.005}, {"rtt": 0.02, "rate": 2e6}], ids=str)
+def test_an_indexed_query_moves_less_than_a_scan(rig, settings):
+    moved, size = query_by_index(rig(**settings))
+    assert moved.bytes_down < size / 2
+
+
+def test_an_indexed_query_reads_through_its_gaps_where_round_trips_cost_more(rig):
+    moved, size = query_by_index(rig(rtt=0.1, rate=125e6), found=400)
+    assert moved.requests < 200 and moved.bytes_down < 1.05 * size

@@ -85,6 +85,7 @@ void content_clear(struct content *content)
 {
 	content->references++;
 	memset(content->runs, 0, sizeof(content->runs));
+	content->trail = (struct trail){ 0 };
 	LIST_EACH(range, &content->ranges, struct range, link) {
 		/* A file that is open and never read holds on to its first. */
 		if (range->state == RANGE_READY)

@@ -50,6 +50,11 @@ struct content {
 		size_t streak, expected, window;
 		double used;
 	} runs[MOST_RUNS];
+	/* And small reads that go the same way, with gaps. */
+	struct trail {
+		struct run run;
+		unsigned hops, strays;
+	} trail;
 	void (*on_room)(struct content *content);
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* All of it is private. */
@@ -14,6 +15,7 @@ struct gauge {
 	double clock, clock_read;
 	double latency;
 	double bytes, seconds; /* Sums in which the past fades. */
+	bool has_measured;
 };
 
 struct timing {
@@ -32,6 +34,10 @@ void gauge_end(struct gauge *gauge, struct timing timing, size_t moved, size_t p
 
 /* Bytes a second. Until there has been a transfer, it is the higher the nearer the sandbox is. */
 double gauge_rate(struct gauge *gauge);
+/* Whether a transfer has filled it for a round trip. Until then, the rate may be far too low. */
+bool gauge_has_measured(struct gauge *gauge);
+/* The shortest round trip so far, in seconds. */
+double gauge_latency(struct gauge *gauge);
 /* What the link could have moved during one round trip. */
 size_t gauge_round_trip_bytes(struct gauge *gauge);
 /* The percentage that packing must save to be worth its time, or 0 if none is enough. */
