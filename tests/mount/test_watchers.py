@@ -97,6 +97,14 @@ def test_nothing_that_we_do_comes_back_from_the_sandbox(mnt, work, guest, tmp_pa
     assert results[1] == results[0]
 
 
+def test_watchers_hear_on_a_mount_that_is_shared(mount, guest):
+    require(os.geteuid() == 0, "allow_other needs root")
+    guest.sh("mkdir d; touch d/f; chmod 400 d/f")
+    with inotifywait(mount("allow_other").at(guest), "-r", ".") as heard:
+        guest.sh("chmod 600 d/f; echo x >d/f; mv d/f g; rmdir d")
+        wait_to_hear(heard, ("MODIFY", "d/f"), ("MOVED_TO", "g"), ("DELETE", "d"))
+
+
 def test_a_directory_that_we_made_is_heard_at_once(work, guest):
     (work / "d").mkdir()
     with inotifywait(work / "d", ".") as heard:
