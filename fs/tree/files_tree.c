@@ -38,7 +38,7 @@ static struct item item_of(struct node *node)
 static void touch(const struct files_tree *tree)
 {
 	sandbox_touch(tree->sandbox);
-	if (!tree->mount->options.no_events)
+	if (tree->feed)
 		newsfeed_touch(tree->feed);
 }
 
@@ -505,8 +505,9 @@ struct files_tree *files_tree_new(struct mount *mount, struct sandbox *sandbox, 
 							       .displaced = on_displaced,
 							       .all_changed = on_all_changed,
 							       .context = tree });
-	tree->feed =
-		newsfeed_new(sandbox->files, mount->options.outage, echoes_hooks(&tree->echoes));
+	if (!mount->options.no_events)
+		tree->feed = newsfeed_new(sandbox->files, mount->options.outage,
+					  echoes_hooks(&tree->echoes));
 	return tree;
 }
 
@@ -514,7 +515,8 @@ void files_tree_free(struct files_tree *tree)
 {
 	if (!tree)
 		return;
-	newsfeed_free(tree->feed);
+	if (tree->feed)
+		newsfeed_free(tree->feed);
 	files_observe(tree->sandbox->files, (struct files_observer){ 0 });
 	workers_free(tree->workers);
 	free(tree->local_root);

@@ -138,6 +138,9 @@ def test_each_change_is_applied_once_when_every_other_request_fails(rig, status,
         lambda: os.rmdir(r.work / "empty"),
         lambda: (r.work / "new").touch(exist_ok=False),
         lambda: (r.work / "dir/big").write_bytes(noise(700 * KIB)),
+        lambda: os.setxattr(r.work / "new", "user.tag", b"once", os.XATTR_CREATE),
+        lambda: os.removexattr(r.work / "new", "user.tag"),
+        lambda: os.mkfifo(r.work / "dir/fifo"),
         append,
     ):
         change()

@@ -283,10 +283,11 @@ def test_a_pause_ends_connections_and_new_ones_work_afterwards(hosted, ports):
     peer = ports.connect(forward.ports[0], b"e")
     assert_echoes(peer)
     order(mnt, "pause")
-    peer.sendall(b"late")
-    for connection in (peer, ports.connect(forward.ports[0])):
-        with pytest.raises(ConnectionResetError):
-            receive(connection)
+    with pytest.raises(ConnectionResetError):
+        peer.sendall(b"late")
+        receive(peer)
+    with pytest.raises(ConnectionResetError):
+        receive(ports.connect(forward.ports[0]))
     assert "the sandbox is paused" in forward.stderr.readline()
     order(mnt, "resume")
     assert_echoes(ports.connect(forward.ports[0], b"e"))

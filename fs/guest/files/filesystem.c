@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 
+#include <e2bfs/base/table.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
@@ -13,6 +14,8 @@
 /* Seconds for which what was learnt of a filesystem is believed. */
 #define FILESYSTEM_LIFE 0.01
 #define CONFIGFS_MAGIC 0x62656570
+#define MOST_KNOWN_MOUNTS 1024
+#define MOUNT_POINT_FIELD 5
 #define BEFORE_TYPE " - "
 
 DEFINE_CLEANUP(FILE, fclose)
@@ -91,18 +94,53 @@ bool is_remote(int fd)
 	return filesystem.remote;
 }
 
-bool is_remote_mount(uint64_t mount)
+/* The kernel's line about a mount, or NULL. The caller owns it. */
+static char *describe_mount(uint64_t mount)
 {
 	AUTO(fclosep) FILE *table = fopen("/proc/self/mountinfo", "re");
 	AUTO_FREE char *line = NULL;
-	const char *type = NULL;
 	size_t room = 0;
 
-	while (table && !type && getline(&line, &room, table) > 0)
+	while (table && getline(&line, &room, table) > 0)
 		if (strtoull(line, NULL, 10) == mount)
-			type = strstr(line, BEFORE_TYPE);
+			return TAKE(line);
+	return NULL;
+}
+
+bool is_remote_mount(uint64_t mount)
+{
+	AUTO_FREE char *line = describe_mount(mount);
+	const char *type = line ? strstr(line, BEFORE_TYPE) : NULL;
+
 	for (size_t i = 0; type && i < COUNT_OF(remote_types); i++)
 		if (starts_with(type + strlen(BEFORE_TYPE), remote_types[i]))
 			return true;
 	return false;
+}
+
+static uint64_t hash_mount_point(uint64_t mount)
+{
+	AUTO_FREE char *line = describe_mount(mount);
+	char *rest = line;
+	const char *point = NULL;
+
+	for (int field = 0; field < MOUNT_POINT_FIELD; field++)
+		point = strsep(&rest, " ");
+	return point ? hash_text(point, 0) : mount;
+}
+
+uint64_t lasting_mount_name(uint64_t mount)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct {
+		uint64_t mount, name;
+	} known[MOST_KNOWN_MOUNTS];
+	size_t slot = mount % MOST_KNOWN_MOUNTS;
+
+	LOCKED(&lock);
+	if (known[slot].mount != mount) {
+		known[slot].mount = mount;
+		known[slot].name = hash_mount_point(mount);
+	}
+	return known[slot].name;
 }

@@ -18,3 +18,5 @@ const struct filesystem *filesystem_of(int fd, const char *name, const struct fi
 bool is_remote(int fd);
 /* From the kernel's table, with no question to the filesystem itself. */
 bool is_remote_mount(uint64_t mount);
+/* For a file's ID, since the kernel numbers its mounts anew when the sandbox is restarted. */
+uint64_t lasting_mount_name(uint64_t mount);

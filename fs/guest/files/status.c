@@ -49,7 +49,8 @@ static int examine(int fd, const char *name, bool hurries, struct file_status *s
 		return r;
 
 	*status = (struct file_status){
-		.id.mount = facts.stx_mask & STATX_MNT_ID ? facts.stx_mnt_id : 0,
+		.id.mount =
+			facts.stx_mask & STATX_MNT_ID ? lasting_mount_name(facts.stx_mnt_id) : 0,
 		.id.device = makedev(facts.stx_dev_major, facts.stx_dev_minor),
 		.id.inode = facts.stx_ino,
 		.size = (off_t)(facts.stx_size & INT64_MAX),
@@ -65,7 +66,7 @@ static int examine(int fd, const char *name, bool hurries, struct file_status *s
 	};
 	*filesystem = NULL;
 	if (hurries && facts.stx_attributes & STATX_ATTR_MOUNT_ROOT &&
-	    is_remote_mount(status->id.mount))
+	    is_remote_mount(facts.stx_mnt_id))
 		return 0;
 
 	*filesystem = filesystem_of(fd, name, &status->id);
