@@ -14,6 +14,7 @@
 #define LOST_AFTER (5 * HEARTBEAT_INTERVAL)
 #define LONGEST_BACKLOG 45.0
 
+#define MOST_SWELLING 8 /* One part in so many. */
 #define BULKY_NEWS (16UL << 10)
 
 enum stream_state {
@@ -163,9 +164,17 @@ static void refuse_length(struct line *line)
 	end_line(line, -EMSGSIZE, "e2bfs-guest sends more than it was asked for");
 }
 
+/* Samples can mislead, and a body that does not shrink is a little longer when it is packed. */
+static size_t packed_limit(const struct line *line)
+{
+	size_t limit = line->question->limit;
+
+	return limit < SHORTEST_PACKED ? limit : limit + limit / MOST_SWELLING;
+}
+
 static void on_body(struct switchboard *board, struct line *line, struct wire_bytes bytes)
 {
-	if (bytes.length > line->question->limit - line->answer->body.length) {
+	if (bytes.length > packed_limit(line) - line->answer->body.length) {
 		refuse_length(line);
 		return;
 	}
@@ -182,7 +191,9 @@ static int on_reply(struct switchboard *board, struct line *line, struct wire *w
 	wire_reply(wire, &reply);
 	if (!wire_is_done(wire) || (reply.outbox_length && line->answer->body.length))
 		return nonsense(board);
-	if (MAX(reply.outbox_length, reply.unpacked_length) > line->question->limit) {
+	size_t sent = MAX(reply.outbox_length, line->answer->body.length);
+	size_t true_length = reply.unpacked_length ? reply.unpacked_length : sent;
+	if (sent > packed_limit(line) || true_length > line->question->limit) {
 		refuse_length(line);
 		return 0;
 	}

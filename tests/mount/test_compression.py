@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from harness import program, run, wait_until
-from harness.rig import assert_same
+from harness.rig import KIB, assert_same
 from harness.trees import MIB, describe, random_bytes
 
 SLOW = {"rtt": 0.01, "rate": 5e6}
@@ -155,3 +155,12 @@ def test_compressed_output_is_exact_after_cuts(rig):
     r.wire.set(cut_every=0.4)
     assert_same(r.mnt.ctl("run", "cat", r.guest.path("file"), text=False).stdout, content)
     assert r.wire.counters().cuts > 0
+
+
+def test_content_that_misleads_the_samples_is_read(rig):
+    r = rig(rate=5e6, rtt=0.01)
+    # The period is too long for deflate, and evenly spaced samples find the same bytes.
+    content = random_bytes(MIB // 16) * 64
+    r.guest.write("f", content)
+    assert_same((r.work / "f").read_bytes(), content)
+    assert r.mnt.status()["errors"] == []
