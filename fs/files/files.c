@@ -11,7 +11,7 @@
 #include "queue/pins.h"
 #include "read/reader.h"
 #include "read/small_files.h"
-#include "write/draft.h"
+#include "write/drafts.h"
 
 /* Seconds without a byte on the link after which these stop waiting. */
 #define PATIENCE_AT_START 3.0

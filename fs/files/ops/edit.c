@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "../cache/expect.h"
+#include "../read/pages.h"
 #include "status.h"
 
 #define LONGEST_COPY (256 * MIB) /* At a time, since it holds up the queue. */

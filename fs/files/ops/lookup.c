@@ -7,7 +7,7 @@
 #include "../fetch/ensure.h"
 #include "../fetch/guesses.h"
 #include "../fetch/ways.h"
-#include "../read/reader.h"
+#include "../read/pages.h"
 #include "status.h"
 
 #define MOST_TRIES 8

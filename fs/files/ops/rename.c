@@ -9,7 +9,7 @@
 #include "../fetch/ensure.h"
 #include "../fetch/ways.h"
 #include "../queue/pins.h"
-#include "../write/draft.h"
+#include "../write/drafts.h"
 #include "names.h"
 #include "status.h"
 

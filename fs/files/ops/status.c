@@ -4,6 +4,7 @@
 #include "../fetch/ensure.h"
 #include "../fetch/ways.h"
 #include "../read/content.h"
+#include "../read/pages.h"
 #include "../read/reader.h"
 #include "../write/draft.h"
 

@@ -2,6 +2,8 @@
 #include "../cache/address.h"
 #include "../cache/lease.h"
 #include "../read/content.h"
+#include "../read/pages.h"
+#include "../write/intake.h"
 #include "open_file.h"
 #include "status.h"
 

@@ -1,4 +1,5 @@
 #include "unlock.h"
+#include "../write/drafts.h"
 
 #include <e2bfs/base/task.h>
 

@@ -2,11 +2,8 @@
 
 #include <math.h>
 
-#include <e2bfs/base/task.h>
-
 #include "../cache/freshness.h"
 #include "../cache/lease.h"
-#include "../cache/version.h"
 #include "../queue/queue.h"
 #include "read_ahead.h"
 #include "small_files.h"
@@ -15,43 +12,8 @@
 #define DISORDER (2 * MIB)
 #define UNSIZED_LIMIT (8 * MIB)
 #define MOST_FETCHES 8
-#define MOST_POSITIONS 64
-/* Seconds that a read has to get through the kernel's pages, if its thread is asleep or is not. */
-#define SHORTEST_GRACE 0.01
-#define LONGEST_GRACE 0.5
-#define GRACE_STEP 0.002
 
-/* Which version of a file somebody has seen some of. */
-struct mark {
-	unsigned rewrites, breaks;
-	off_t size;
-};
-
-/* Reads that follow each other. */
-struct pass {
-	off_t start, frontier;
-	struct mark mark;
-	bool delivered, reached_end;
-};
-
-struct reader {
-	struct list link;
-	struct content *content;
-	struct node *node;
-	struct range *head; /* Held, until the open has found its file. */
-	struct mark mark;   /* For the reads that we do not see. */
-	struct pass pass;
-	pid_t thread; /* That was last seen to use it. */
-	bool direct, on_cached_pages, cancelled;
-	struct buf unsized;
-};
-
-static struct mark mark_of(const struct node *node)
-{
-	return (struct mark){ node->version.rewrites, node->version.breaks, node->status.size };
-}
-
-static void catch_up(struct reader *reader)
+void reader_catch_up(struct reader *reader)
 {
 	struct version *version = &reader->node->version;
 
@@ -81,7 +43,7 @@ void reader_free(struct reader *reader)
 {
 	if (!reader)
 		return;
-	catch_up(reader);
+	reader_catch_up(reader);
 	reader->node->version.readers--;
 	list_remove(&reader->link);
 	if (reader->head)
@@ -144,7 +106,7 @@ void reader_begin(struct reader *reader)
 
 static void restart(struct reader *reader)
 {
-	catch_up(reader);
+	reader_catch_up(reader);
 	reader->pass = (struct pass){ .mark = reader->mark };
 }
 
@@ -193,155 +155,11 @@ void readers_restart(struct node *node)
 	content_clear(node->content);
 }
 
-static int outdated(struct call *call, const struct node *node)
+int fail_as_outdated(struct call *call, const struct node *node)
 {
 	AUTO_FREE char *path = node_path(node);
 
 	return fail(call, -ESTALE, "%s was changed in the sandbox while it was being read", path);
-}
-
-/* Where the caller's descriptors of a file stand. We cannot tell which is which. */
-struct positions {
-	off_t at[MOST_POSITIONS];
-	size_t count;
-};
-
-static struct positions caller_positions(const struct call *call, struct node *node)
-{
-	uint64_t number = node_number(node);
-	struct positions positions;
-
-	UNLOCKED(&node->files->lock);
-	positions.count = task_file_positions(call->pid, number, positions.at, MOST_POSITIONS);
-	return positions;
-}
-
-/* Whether the reader's version has been shown to end there. */
-static bool was_an_end(const struct reader *reader, off_t position)
-{
-	return position == reader->mark.size || position == reader->pass.mark.size ||
-	       position == reader->node->version.old_size;
-}
-
-/* From the best to the worst. */
-enum standing {
-	AT_THE_START,
-	FOLLOWING, /* For one at the end of a file, a mere touch must not be fatal. */
-	PAST_THE_END,
-	MIDWAY,
-};
-
-static enum standing standing_at(const struct reader *reader, off_t position)
-{
-	const struct node *node = reader->node;
-
-	if (position == 0)
-		return AT_THE_START;
-	if (!was_an_end(reader, position))
-		return MIDWAY;
-	if (reader->mark.breaks == node->version.breaks)
-		return FOLLOWING;
-	return position >= node->status.size ? PAST_THE_END : MIDWAY;
-}
-
-static enum standing find_standing(const struct call *call, struct reader *reader)
-{
-	const struct pass *pass = &reader->pass;
-	struct positions positions = caller_positions(call, reader->node);
-	enum standing worst = AT_THE_START;
-
-	/* The caller is hidden from us. */
-	if (!positions.count && pass->delivered)
-		return pass->reached_end ? standing_at(reader, pass->mark.size) : MIDWAY;
-	for (size_t i = 0; i < positions.count; i++)
-		worst = MAX(worst, standing_at(reader, positions.at[i]));
-	return worst;
-}
-
-int reader_check(struct call *call, struct reader *reader)
-{
-	struct node *node = reader->node;
-	int r = 0;
-
-	reader->thread = call->pid;
-	if (reader->mark.rewrites != node->version.rewrites) {
-		if (node->version.doubtful && !status_is_ahead(node))
-			r = content_verify(call, node);
-		if (r < 0)
-			return r;
-
-		enum standing standing = find_standing(call, reader);
-		if (standing == PAST_THE_END)
-			return 0;
-		if (standing == MIDWAY)
-			r = outdated(call, node);
-		/* It has sought there, or reads by offsets. */
-		if (standing == AT_THE_START && reader->pass.reached_end)
-			reader->pass = (struct pass){ .mark = mark_of(node) };
-	}
-	catch_up(reader);
-	return r;
-}
-
-static bool may_be_among_pages(const struct call *call, const struct reader *reader, double waited)
-{
-	const struct node *node = reader->node;
-	struct task_status task;
-
-	if (reader->direct || reader->head || reader->thread == call->pid ||
-	    reader->mark.rewrites == node->version.rewrites || waited > LONGEST_GRACE)
-		return false;
-	return waited < SHORTEST_GRACE || (task_status_read(reader->thread, &task) && !task.asleep);
-}
-
-static bool needs_grace(const struct call *call, const struct node *node)
-{
-	if (!node->content || node->told.rewrites == node->version.rewrites)
-		return false;
-	LIST_EACH(reader, &node->content->readers, struct reader, link)
-		if (may_be_among_pages(call, reader, monotonic_now() - node->version.rewritten_at))
-			return true;
-	return false;
-}
-
-static bool needs_proof(const struct node *node)
-{
-	return node->version.readers && node->version.doubtful && !status_is_ahead(node);
-}
-
-bool readers_are_ready(const struct call *call, const struct node *node)
-{
-	return !needs_proof(node) && !needs_grace(call, node);
-}
-
-int await_readers(struct call *call, struct node *node)
-{
-	int r = 0;
-
-	for (unsigned proofs = 0; r == 0 && !readers_are_ready(call, node);) {
-		if (!needs_proof(node)) {
-			cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
-			r = call_check(call);
-		} else if (++proofs == MOST_FETCHES ||
-			   (r = content_verify(call, node)) == -ESTALE) {
-			version_break(node);
-			call->why[0] = '\0';
-			r = 0;
-		}
-	}
-	return r;
-}
-
-bool follower_is_behind(struct call *call, struct node *node)
-{
-	struct positions positions = caller_positions(call, node);
-	bool was_at_end = false;
-
-	if (!node->content || positions.count != 1)
-		return false;
-	LIST_EACH(reader, &node->content->readers, struct reader, link)
-		was_at_end |= positions.at[0] >= MAX(reader->mark.size, reader->pass.mark.size);
-	return was_at_end && content_verify(call, node) == 0 && positions.at[0] < node->status.size;
 }
 
 static ssize_t read_unsized(struct call *call, struct reader *reader, char *buffer, size_t size,
@@ -410,10 +228,10 @@ static int check_version(struct call *call, struct reader *reader)
 		return -EAGAIN;
 
 	if (kernel_would_mix(reader))
-		return outdated(call, node);
+		return fail_as_outdated(call, node);
 	if (pass->delivered && pass->mark.rewrites != node->version.rewrites &&
 	    (!pass->reached_end || pass->mark.breaks != node->version.breaks))
-		return outdated(call, node);
+		return fail_as_outdated(call, node);
 	pass->mark = mark_of(node);
 	return 0;
 }
@@ -478,7 +296,7 @@ static ssize_t read_ranges(struct call *call, struct reader *reader, char *buffe
 		if (count < 0)
 			return count;
 		if (count == 0 && ++misses == MOST_FETCHES)
-			return outdated(call, node);
+			return fail_as_outdated(call, node);
 		if (done && edits != node->version.edits)
 			done = count = 0;
 		edits = node->version.edits;
@@ -510,7 +328,7 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 
 	ssize_t count = read_ranges(call, reader, buffer, size, offset);
 	if (count >= 0 && (size_t)count < size && !reader->direct && kernel_is_overlong(node))
-		return outdated(call, node);
+		return fail_as_outdated(call, node);
 	if (count <= 0)
 		return count;
 	pass->delivered = true;

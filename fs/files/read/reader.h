@@ -1,12 +1,37 @@
-/* One open file's reads, which keep to one version of the file or fail with ESTALE.
- *
- * Most reads never come here, since the kernel has the pages. So while a reader is behind the
- * file's version, the kernel gets no lease on its status, and asks reader_check() before each. */
+/* One open file's reads, which keep to one version of the file or fail with ESTALE. */
 #pragma once
 
 #include "../cache/cache.h"
 
-struct reader;
+/* Which version of a file somebody has seen some of. */
+struct mark {
+	unsigned rewrites, breaks;
+	off_t size;
+};
+
+/* Reads that follow each other. */
+struct pass {
+	off_t start, frontier;
+	struct mark mark;
+	bool delivered, reached_end;
+};
+
+struct reader {
+	struct list link;
+	struct content *content;
+	struct node *node;
+	struct range *head; /* Held, until the open has found its file. */
+	struct mark mark;   /* For the reads that we do not see. */
+	struct pass pass;
+	pid_t thread; /* That was last seen to use it. */
+	bool direct, on_cached_pages, cancelled;
+	struct buf unsized;
+};
+
+static inline struct mark mark_of(const struct node *node)
+{
+	return (struct mark){ node->version.rewrites, node->version.breaks, node->status.size };
+}
 
 /* `direct` if its reads pass the kernel's pages by; else they may begin `on_cached_pages`. */
 struct reader *reader_new(struct node *node, pid_t thread, bool direct, bool on_cached_pages);
@@ -23,16 +48,10 @@ int await_opening(struct call *call, struct node *node);
 /* The node's changes must have arrived. -EAGAIN if others have come meanwhile. */
 ssize_t reader_read(struct call *call, struct reader *reader, char *buffer, size_t size,
 		    off_t offset);
-int reader_check(struct call *call, struct reader *reader);
 
-/* A new status changes the size and the pages under any read that the kernel has let through. So it
- * is not to be told until we know whether the file has only grown; and if not, until such reads are
- * over. */
-bool readers_are_ready(const struct call *call, const struct node *node);
-int await_readers(struct call *call, struct node *node);
-
-/* Whether the caller has read the file to what was then its end, and more has come since. */
-bool follower_is_behind(struct call *call, struct node *node);
+/* Its reads may be of the present version from now on. */
+void reader_catch_up(struct reader *reader);
+int fail_as_outdated(struct call *call, const struct node *node);
 
 /* They all go on with the present version, as after a lock has been taken. */
 void readers_restart(struct node *node);

@@ -4,15 +4,9 @@
 #include "../cache/observe.h"
 #include "../queue/pins.h"
 
-#define MOST_QUEUED_PARTS 8
-#define LARGEST_CARRIED MIB  /* New content that goes with its publication. */
-#define LONGEST_FILLING 0.25 /* Seconds, for bytes that go in place or whose memory is wanted. */
+#define LARGEST_CARRIED MIB /* New content that goes with its publication. */
 
 #define STATE(state) (1U << (state))
-
-struct drafts {
-	struct list all;
-};
 
 static const unsigned successors[] = {
 	[DRAFT_EDITING] = STATE(DRAFT_REPLACING) | STATE(DRAFT_FAILED),
@@ -21,7 +15,7 @@ static const unsigned successors[] = {
 	[DRAFT_FAILED] = 0,
 };
 
-static void note_lead(const struct draft *draft)
+void draft_note_lead(const struct draft *draft)
 {
 	if (draft->node->draft == draft)
 		draft->node->drafted = draft->state == DRAFT_REPLACING ||
@@ -32,16 +26,8 @@ static void transition(struct draft *draft, enum draft_state state)
 {
 	assert(successors[draft->state] & STATE(state));
 	draft->state = state;
-	note_lead(draft);
+	draft_note_lead(draft);
 	files_wake(draft->node->files);
-}
-
-struct drafts *drafts_new(void)
-{
-	struct drafts *drafts = NEW(struct drafts);
-
-	list_init(&drafts->all);
-	return drafts;
 }
 
 struct draft *draft_ref(struct draft *draft)
@@ -107,7 +93,7 @@ void draft_fail(struct draft *draft, int error, const char *sentence)
 	}
 }
 
-static void fail_writing(struct draft *draft, int error, const char *cause)
+void draft_fail_writing(struct draft *draft, int error, const char *cause)
 {
 	AUTO_FREE char *path = node_path(draft->node);
 	AUTO_FREE char *sentence = xasprintf("cannot write %s: %s", path, cause);
@@ -184,7 +170,7 @@ static void submit_filling(struct draft *draft)
 	struct record *record = record_of(&change, draft->node);
 	record->payload = payload_take(&draft->filling);
 	submit(draft, record);
-	note_lead(draft);
+	draft_note_lead(draft);
 }
 
 /* In place, so that a process in the sandbox that has its log open goes on writing to it. */
@@ -268,7 +254,7 @@ static void part_ended(void *context, int result, const char *cause)
 	AUTO_DRAFT *draft = draft_ref(context);
 
 	if (result < 0)
-		fail_writing(draft, result, cause);
+		draft_fail_writing(draft, result, cause);
 	else
 		publish_if_ready(draft);
 }
@@ -279,7 +265,7 @@ static void open_stage(struct draft *draft)
 		draft->stage = stage_new(draft->node, (struct stage_owner){ part_ended, draft });
 }
 
-static void seal(struct draft *draft)
+void draft_seal(struct draft *draft)
 {
 	if (!draft->filling.length)
 		return;
@@ -291,7 +277,7 @@ static void seal(struct draft *draft)
 	}
 }
 
-static bool can_be_carried(const struct draft *draft)
+bool draft_can_be_carried(const struct draft *draft)
 {
 	const struct payload *filling = &draft->filling;
 
@@ -310,16 +296,16 @@ static bool is_private(const struct draft *draft)
 void draft_close(struct draft *draft, bool force)
 {
 	if (draft->state == DRAFT_EDITING)
-		seal(draft);
+		draft_seal(draft);
 	if (draft->state == DRAFT_REPLACING && is_private(draft) && !draft->kept)
 		draft_ref(draft)->kept = true;
 	if (draft->state != DRAFT_REPLACING || draft->kept ||
 	    !(force || draft->written || draft->node->state == NODE_UNBORN))
 		return;
 
-	if (!can_be_carried(draft)) {
+	if (!draft_can_be_carried(draft)) {
 		open_stage(draft);
-		seal(draft);
+		draft_seal(draft);
 	}
 	transition(draft_ref(draft), DRAFT_PUBLISHING);
 	publish_if_ready(draft);
@@ -342,7 +328,7 @@ void draft_replace(struct draft *draft, enum install how)
 	if (draft->state == DRAFT_REPLACING) {
 		discard_new_content(draft);
 	} else {
-		seal(draft);
+		draft_seal(draft);
 		draft->install = how;
 		draft->attributes = expected_attributes(node);
 		draft->attributes.fields &= node->state == NODE_UNBORN ? ALL_ATTRIBUTES : 0;
@@ -388,7 +374,7 @@ int draft_settle(struct call *call, struct draft *draft)
 		int r = draft_await_turn(call, draft);
 		if (r < 0)
 			return r;
-		seal(draft);
+		draft_seal(draft);
 		if (!draft->stage || stage_is_idle(draft->stage))
 			return 0;
 		r = files_wait(call, draft->node->files);
@@ -419,213 +405,4 @@ struct record *draft_record(struct draft *draft, struct change *change)
 	change->file = (struct file_ref){ 0 };
 	stage_follow(draft->stage, draft->last_change);
 	return record;
-}
-
-/* A part is not begun long before its turn, so that its size suits the link as it is by then. */
-static bool is_saturated(const struct draft *draft)
-{
-	size_t part = draft->node->files->channel->upload_pace.size;
-
-	return draft->state == DRAFT_PUBLISHING ||
-	       draft->queued_bytes >= MOST_QUEUED_PARTS * part ||
-	       (draft->stage && stage_is_saturated(draft->stage));
-}
-
-/* Back-pressure: first the draft's own limit, then the mount's. */
-static int make_room(struct call *call, struct draft *draft, size_t cost)
-{
-	struct files *files = draft->node->files;
-
-	LOCKED(&files->lock);
-	int r = draft_result(call, draft);
-	if (r == 0)
-		r = queue_admit(call, files);
-	while (r == 0 && draft->state != DRAFT_FAILED && is_saturated(draft))
-		r = files_wait(call, files);
-	if (r < 0 || budget_try_take(&files->upload_memory, cost))
-		return r;
-
-	if (!draft->queued_bytes && (!draft->stage || stage_is_idle(draft->stage)))
-		seal(draft);
-	queue_hurry(files, queue_last(files));
-	UNLOCKED(&files->lock);
-	return budget_take(call, &files->upload_memory, cost);
-}
-
-static bool is_full(const struct draft *draft)
-{
-	size_t part = draft->node->files->channel->upload_pace.size;
-
-	if (draft->state == DRAFT_REPLACING && can_be_carried(draft))
-		return false;
-	if (draft->stage)
-		part = stage_part_size(draft->stage);
-	return draft->filling.length >= part || draft->filling.extents == MOST_EXTENTS;
-}
-
-static void add_block(struct draft *draft, struct block *block, bool append)
-{
-	struct node *node = draft->node;
-	bool appending = append && draft->state == DRAFT_EDITING;
-
-	if (appending != draft->appending)
-		seal(draft);
-	draft->appending = appending;
-	if (append)
-		block->offset = node->status.size;
-	if (!draft->filling.length) {
-		draft->filling_since = monotonic_now();
-		draft->filling.account = &node->files->upload_memory;
-		if (!draft->queued_bytes && !draft->stage)
-			progress_start(&draft->sponsor.progress);
-	}
-	payload_add(&draft->filling, block);
-	draft->written = true;
-	note_lead(draft);
-
-	expect_content(node, MAX(node->status.size, block->offset + (off_t)block->length));
-	node->version.appended_here = appending;
-	if (is_full(draft))
-		seal(draft);
-	files_keep_ticking(node->files);
-}
-
-static int prepare_write(struct call *call, struct draft *draft, size_t size, bool append)
-{
-	/* A log that was emptied, and is appended to before the emptier's last close. */
-	if (append && draft->state == DRAFT_REPLACING && !draft->written &&
-	    draft->install == INSTALL_KEEP)
-		draft_close(draft, true);
-
-	int r = draft_await_turn(call, draft);
-	if (r < 0)
-		return r;
-	if (append && (off_t)size > INT64_MAX - draft->node->status.size)
-		return -EFBIG;
-	if (!append)
-		draft_replace_if_new(draft);
-	draft->just_created = false;
-	return 0;
-}
-
-int draft_write(struct call *call, struct draft *draft, const char *bytes, size_t size,
-		off_t offset, bool append)
-{
-	struct files *files = draft->node->files;
-	struct writer writer = writer_of(call);
-
-	int r = make_room(call, draft, block_cost(size));
-	bool charged = r == 0;
-	AUTO_FREE struct block *block = charged ? block_new(bytes, size, offset) : NULL;
-
-	LOCKED(&files->lock);
-	if (call->pid)
-		draft->writer = writer;
-	if (r == 0)
-		r = prepare_write(call, draft, size, append);
-	if (r == 0 && size) {
-		add_block(draft, TAKE(block), append);
-		return 0;
-	}
-	if (charged)
-		budget_give(&files->upload_memory, block_cost(size));
-	if (r == 0 || r == -EINTR)
-		return r;
-	/* What follows a lost write must not be published as if it were whole. */
-	fail_writing(draft, r, call_cause(call, r));
-	return draft_result(call, draft);
-}
-
-void drafts_send_off(struct files *files,
-		     bool (*is_finished)(const void *context, const struct draft *draft),
-		     const void *context)
-{
-	LIST_EACH(draft, &files->drafts->all, struct draft, link)
-		if (draft->state == DRAFT_EDITING ||
-		    (draft->state == DRAFT_REPLACING && is_finished && is_finished(context, draft)))
-			draft_close(draft, true);
-}
-
-bool drafts_are_publishing(const struct files *files, double before)
-{
-	LIST_EACH(draft, &files->drafts->all, struct draft, link)
-		if (draft->state == DRAFT_PUBLISHING && draft->filling_since <= before)
-			return true;
-	return false;
-}
-
-int drafts_flush(struct call *call, struct files *files)
-{
-	double began = monotonic_now();
-	int r = 0;
-
-	drafts_send_off(files, NULL, NULL);
-	while (r == 0 && drafts_are_publishing(files, began))
-		r = files_wait(call, files);
-	return r;
-}
-
-static bool is_busy(const struct draft *draft)
-{
-	return draft->state != DRAFT_FAILED &&
-	       (draft->queued_bytes || draft->filling.length || draft->stage);
-}
-
-size_t drafts_cancel(struct node *within)
-{
-	size_t count = 0;
-
-	LIST_EACH(each, &within->files->drafts->all, struct draft, link) {
-		AUTO_DRAFT *draft = draft_ref(each);
-		if (!is_busy(draft) || !node_is_within(draft->node, within))
-			continue;
-		AUTO_FREE char *path = node_path(draft->node);
-		AUTO_FREE char *sentence = xasprintf("the upload of %s was cancelled", path);
-		draft_fail(draft, -ECANCELED, sentence);
-		count++;
-	}
-	return count;
-}
-
-size_t drafts_count_busy(const struct files *files)
-{
-	size_t count = 0;
-
-	LIST_EACH(draft, &files->drafts->all, struct draft, link)
-		count += is_busy(draft);
-	return count;
-}
-
-static void update_progress(struct draft *draft)
-{
-	if (draft->stage)
-		stage_collect_tally(draft->stage, &draft->sponsor.progress.tally);
-	progress_tick(&draft->sponsor.progress);
-}
-
-void drafts_describe(struct files *files, const char *prefix, json_object *array)
-{
-	LIST_EACH(draft, &files->drafts->all, struct draft, link) {
-		if (!is_busy(draft))
-			continue;
-		AUTO_FREE char *path = node_path(draft->node);
-		update_progress(draft);
-		progress_describe(&draft->sponsor.progress, prefix, path, "upload", -1, array);
-	}
-}
-
-bool drafts_tick(struct files *files)
-{
-	bool tight = budget_is_tight(&files->upload_memory), busy = false;
-	double now = monotonic_now();
-
-	LIST_EACH(draft, &files->drafts->all, struct draft, link) {
-		if (draft->filling.length && now - draft->filling_since >= LONGEST_FILLING &&
-		    (tight || draft->state == DRAFT_EDITING))
-			seal(draft);
-		update_progress(draft);
-		busy |= draft->filling.length || draft->queued_bytes ||
-			(draft->stage && !stage_is_idle(draft->stage));
-	}
-	return busy;
 }

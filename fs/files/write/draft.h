@@ -47,7 +47,9 @@ struct draft {
 	char *sentence;
 };
 
-struct drafts *drafts_new(void);
+struct drafts {
+	struct list all;
+};
 
 /* The node's draft, made if need be, with a reference for the caller. The node must be pinned. */
 struct draft *draft_of(struct node *node);
@@ -66,6 +68,7 @@ static inline bool draft_is(const struct draft *draft, enum draft_state state)
 /* Tells a caller of the draft's failure, if any. */
 int draft_result(struct call *call, struct draft *draft);
 void draft_fail(struct draft *draft, int error, const char *sentence);
+void draft_fail_writing(struct draft *draft, int error, const char *cause);
 
 /* Waits until it is not publishing. All that was closed before is then in the queue. */
 int draft_await_turn(struct call *call, struct draft *draft);
@@ -76,9 +79,12 @@ void draft_replace(struct draft *draft, enum install how);
 /* The same if it has just made the file, and that is still empty. */
 void draft_replace_if_new(struct draft *draft);
 
-/* Takes the lock itself, so that bytes are copied without it. */
-int draft_write(struct call *call, struct draft *draft, const char *bytes, size_t size,
-		off_t offset, bool append);
+/* Tells the node whether it is ahead, after bytes have come or gone. */
+void draft_note_lead(const struct draft *draft);
+/* Whether the new content is one short run, which can go with its publication. */
+bool draft_can_be_carried(const struct draft *draft);
+/* Sends what has gathered, to the file or to the stage. */
+void draft_seal(struct draft *draft);
 
 /* Sends off all that was written. New content is published too, if there is any, or with `force`
  * even if there is none. */
@@ -95,18 +101,3 @@ struct address draft_address(struct draft *draft);
 struct record *draft_record(struct draft *draft, struct change *change);
 /* Makes the record's failure the draft's. Submit it at once. */
 void draft_sponsor(struct draft *draft, struct record *record);
-
-/* Sends off what is being edited, and the new content for which is_finished() is true, if that is
- * not NULL. */
-void drafts_send_off(struct files *files,
-		     bool (*is_finished)(const void *context, const struct draft *draft),
-		     const void *context);
-/* Whether any that was written before that time is yet to have its publication queued. */
-bool drafts_are_publishing(const struct files *files, double before);
-/* Sends off what is being edited, and waits until what is being published is in the queue. */
-int drafts_flush(struct call *call, struct files *files);
-size_t drafts_cancel(struct node *within);
-size_t drafts_count_busy(const struct files *files);
-void drafts_describe(struct files *files, const char *prefix, json_object *array);
-/* Sends what has waited long enough. Returns whether any draft still has work. */
-bool drafts_tick(struct files *files);

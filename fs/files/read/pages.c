@@ -1,0 +1,157 @@
+#include "pages.h"
+
+#include <e2bfs/base/task.h>
+
+#include "../cache/lease.h"
+#include "../cache/version.h"
+#include "content.h"
+
+#define MOST_PROOFS 8
+#define MOST_POSITIONS 64
+/* Seconds that a read has to get through the kernel's pages, if its thread is asleep or is not. */
+#define SHORTEST_GRACE 0.01
+#define LONGEST_GRACE 0.5
+#define GRACE_STEP 0.002
+
+/* Where the caller's descriptors of a file stand. We cannot tell which is which. */
+struct positions {
+	off_t at[MOST_POSITIONS];
+	size_t count;
+};
+
+static struct positions caller_positions(const struct call *call, struct node *node)
+{
+	uint64_t number = node_number(node);
+	struct positions positions;
+
+	UNLOCKED(&node->files->lock);
+	positions.count = task_file_positions(call->pid, number, positions.at, MOST_POSITIONS);
+	return positions;
+}
+
+/* Whether the reader's version has been shown to end there. */
+static bool was_an_end(const struct reader *reader, off_t position)
+{
+	return position == reader->mark.size || position == reader->pass.mark.size ||
+	       position == reader->node->version.old_size;
+}
+
+/* From the best to the worst. */
+enum standing {
+	AT_THE_START,
+	FOLLOWING, /* For one at the end of a file, a mere touch must not be fatal. */
+	PAST_THE_END,
+	MIDWAY,
+};
+
+static enum standing standing_at(const struct reader *reader, off_t position)
+{
+	const struct node *node = reader->node;
+
+	if (position == 0)
+		return AT_THE_START;
+	if (!was_an_end(reader, position))
+		return MIDWAY;
+	if (reader->mark.breaks == node->version.breaks)
+		return FOLLOWING;
+	return position >= node->status.size ? PAST_THE_END : MIDWAY;
+}
+
+static enum standing find_standing(const struct call *call, struct reader *reader)
+{
+	const struct pass *pass = &reader->pass;
+	struct positions positions = caller_positions(call, reader->node);
+	enum standing worst = AT_THE_START;
+
+	/* The caller is hidden from us. */
+	if (!positions.count && pass->delivered)
+		return pass->reached_end ? standing_at(reader, pass->mark.size) : MIDWAY;
+	for (size_t i = 0; i < positions.count; i++)
+		worst = MAX(worst, standing_at(reader, positions.at[i]));
+	return worst;
+}
+
+int reader_check(struct call *call, struct reader *reader)
+{
+	struct node *node = reader->node;
+	int r = 0;
+
+	reader->thread = call->pid;
+	if (reader->mark.rewrites != node->version.rewrites) {
+		if (node->version.doubtful && !status_is_ahead(node))
+			r = content_verify(call, node);
+		if (r < 0)
+			return r;
+
+		enum standing standing = find_standing(call, reader);
+		if (standing == PAST_THE_END)
+			return 0;
+		if (standing == MIDWAY)
+			r = fail_as_outdated(call, node);
+		/* It has sought there, or reads by offsets. */
+		if (standing == AT_THE_START && reader->pass.reached_end)
+			reader->pass = (struct pass){ .mark = mark_of(node) };
+	}
+	reader_catch_up(reader);
+	return r;
+}
+
+static bool may_be_among_pages(const struct call *call, const struct reader *reader, double waited)
+{
+	const struct node *node = reader->node;
+	struct task_status task;
+
+	if (reader->direct || reader->head || reader->thread == call->pid ||
+	    reader->mark.rewrites == node->version.rewrites || waited > LONGEST_GRACE)
+		return false;
+	return waited < SHORTEST_GRACE || (task_status_read(reader->thread, &task) && !task.asleep);
+}
+
+static bool needs_grace(const struct call *call, const struct node *node)
+{
+	if (!node->content || node->told.rewrites == node->version.rewrites)
+		return false;
+	LIST_EACH(reader, &node->content->readers, struct reader, link)
+		if (may_be_among_pages(call, reader, monotonic_now() - node->version.rewritten_at))
+			return true;
+	return false;
+}
+
+static bool needs_proof(const struct node *node)
+{
+	return node->version.readers && node->version.doubtful && !status_is_ahead(node);
+}
+
+bool readers_are_ready(const struct call *call, const struct node *node)
+{
+	return !needs_proof(node) && !needs_grace(call, node);
+}
+
+int await_readers(struct call *call, struct node *node)
+{
+	int r = 0;
+
+	for (unsigned proofs = 0; r == 0 && !readers_are_ready(call, node);) {
+		if (!needs_proof(node)) {
+			cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
+			r = call_check(call);
+		} else if (++proofs == MOST_PROOFS || (r = content_verify(call, node)) == -ESTALE) {
+			version_break(node);
+			call->why[0] = '\0';
+			r = 0;
+		}
+	}
+	return r;
+}
+
+bool follower_is_behind(struct call *call, struct node *node)
+{
+	struct positions positions = caller_positions(call, node);
+	bool was_at_end = false;
+
+	if (!node->content || positions.count != 1)
+		return false;
+	LIST_EACH(reader, &node->content->readers, struct reader, link)
+		was_at_end |= positions.at[0] >= MAX(reader->mark.size, reader->pass.mark.size);
+	return was_at_end && content_verify(call, node) == 0 && positions.at[0] < node->status.size;
+}

@@ -1,0 +1,18 @@
+/* Keeping reads of the kernel's pages to one version of a file.
+ *
+ * Most reads never come here, since the kernel has the pages. So while a reader is behind the
+ * file's version, the kernel gets no lease on its status, and asks reader_check() before each. */
+#pragma once
+
+#include "reader.h"
+
+int reader_check(struct call *call, struct reader *reader);
+
+/* A new status changes the size and the pages under any read that the kernel has let through. So it
+ * is not to be told until we know whether the file has only grown; and if not, until such reads are
+ * over. */
+bool readers_are_ready(const struct call *call, const struct node *node);
+int await_readers(struct call *call, struct node *node);
+
+/* Whether the caller has read the file to what was then its end, and more has come since. */
+bool follower_is_behind(struct call *call, struct node *node);
