@@ -252,6 +252,9 @@ static int strengthen(const struct claimant *who, struct lock_range range, bool 
 	r = deliver_before(who, claim, range);
 	if (r == 0)
 		r = ask_lock(who, &lock);
+	/* Nobody has judged between those who asked meanwhile. */
+	if (r == 0 && lock.range.strength == STRENGTH_NONE)
+		r = await_way(who, range, waits);
 	if (r == 0) {
 		lock_ranges_set(&claim->ranges, range);
 		claim->handle = who->handle;

@@ -8,6 +8,8 @@ import signal
 import struct
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -218,6 +220,32 @@ def test_a_file_that_has_no_name_can_be_locked(work, arrived):
         os.write(file, b" more")
         fcntl.flock(file, fcntl.LOCK_UN)
         assert os.pread(file, 100, 0) == b"text more"
+
+
+def test_one_of_two_gets_the_lock_on_a_file_that_the_sandbox_never_had(rig):
+    def wins(file):
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        return False
+
+    r = rig(LONG_CACHE)
+    r.guest.write("other", "")
+    with (
+        opened(r.work / "f", os.O_RDWR | os.O_CREAT) as one,
+        opened(r.work / "f", os.O_RDWR) as two,
+        ThreadPoolExecutor() as threads,
+    ):
+        os.unlink(r.work / "f")
+        # Both wait behind an unlock that is on its way.
+        with opened(r.work / "other", os.O_RDONLY) as other:
+            fcntl.flock(other, fcntl.LOCK_SH)
+            r.wire.down()
+        time.sleep(0.2)
+        attempts = threads.map(wins, [one, two])
+        time.sleep(0.3)
+        r.wire.heal()
+        assert sorted(attempts) == [False, True]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -9,6 +9,7 @@ struct lock {
 	uint64_t holder;
 	bool is_flock;
 	enum lock_manner manner; /* MANNER_WAIT has no limit here. */
-	/* A test replaces it with what is in the way, which may have STRENGTH_NONE. */
+	/* A test replaces it with what is in the way, which may have STRENGTH_NONE. Any other
+	 * leaves STRENGTH_NONE if the file exists only here, and so the caller must judge. */
 	struct lock_range range;
 };
