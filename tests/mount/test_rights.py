@@ -58,6 +58,17 @@ def test_an_acl_grants_and_denies(mount, guest, tmp_path):
             attempt()
 
 
+def test_chown_does_not_trust_the_cached_owner(mount, guest):
+    root = Guest(guest.server, guest.dir, "root")
+    root.sh("touch f; chown 0:0 f")
+    work = mount("user=root,cache_timeout=3600,no_events", server=guest.server).at(guest)
+    cached = (work / "f").stat()
+    root.sh("chown user: f")
+    os.chown(work / "f", cached.st_uid, cached.st_gid)
+    sh("sync .", cwd=work)
+    assert root.stat("f", "%u:%g") == "0:0"
+
+
 @pytest.fixture
 def volume(tmp_path_factory):
     """A home with a directory that looks closed to the user, on a network filesystem whose server

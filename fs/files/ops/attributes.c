@@ -34,13 +34,15 @@ static int check_rights(const struct node *node, const struct attribute_change *
 {
 	const struct guest_user *user = node->files->user;
 	bool is_touch = change->fields == TIMES && change->mtime.tv_nsec == UTIME_NOW;
+	bool gives_away = (change->fields & SET_UID) && change->uid != node->status.uid;
+	bool regroups = (change->fields & SET_GID) && change->gid != node->status.gid;
 
 	if (node->status.traits & TRAIT_READ_ONLY)
 		return -EROFS;
 	if (user->uid == 0 || (is_touch && node_check_rights(node, W_OK) == 0))
 		return 0;
-	if (node->status.uid != user->uid || (change->fields & SET_UID) ||
-	    ((change->fields & SET_GID) && !guest_user_in_group(user, change->gid)))
+	if (node->status.uid != user->uid || gives_away ||
+	    (regroups && !guest_user_in_group(user, change->gid)))
 		return is_touch ? -EACCES : -EPERM;
 	return 0;
 }
@@ -122,9 +124,10 @@ int node_setattr(struct call *call, struct node *node, struct open_file *file,
 		r = resize(call, node, file, rest.size);
 		rest.fields &= ~(SET_SIZE | (rest.mtime.tv_nsec == UTIME_NOW ? SET_MTIME : 0));
 	}
-	if (rest.uid == node->status.uid)
+	/* Any other file may have changed hands since we last heard. */
+	if (node->state == NODE_UNBORN && rest.uid == node->status.uid)
 		rest.fields &= ~SET_UID;
-	if (rest.gid == node->status.gid)
+	if (node->state == NODE_UNBORN && rest.gid == node->status.gid)
 		rest.fields &= ~SET_GID;
 	if (r == 0 && rest.fields)
 		r = set_attributes(call, node, rest);
