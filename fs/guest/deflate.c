@@ -221,6 +221,7 @@ static struct bit_writer put_phrases(struct bit_writer writer, const struct defl
 		bytes += phrase.length;
 	}
 	put_symbol(&writer, &deflater->literals, END_OF_BLOCK);
+	flush(&writer);
 	return writer;
 }
 
