@@ -89,14 +89,6 @@ static struct echo_path path_elsewhere(struct pretence *pretence)
 	return path;
 }
 
-static mode_t type_of(struct item item)
-{
-	struct attributes attributes = { 0 };
-
-	item.ops->recall(item, &attributes);
-	return attributes.stat.st_mode & S_IFMT;
-}
-
 static void complete(struct pretence *pretence, struct echo *echo)
 {
 	bool is_directory = echo->marks & MARK_DIRECTORY;
@@ -107,12 +99,6 @@ static void complete(struct pretence *pretence, struct echo *echo)
 		echo->at = path_elsewhere(pretence);
 
 	struct item *subject = &end_of(echo->kind == EVENT_MOVE ? &echo->from : &echo->at)->item;
-	/* All that is not a directory is made as a regular file. */
-	if (subject->ops && echo->kind == EVENT_CREATE && !is_directory &&
-	    type_of(*subject) != S_IFREG) {
-		item_drop(*subject);
-		subject->ops = NULL;
-	}
 	if (!subject->ops)
 		*subject = new_ghost(pretence, is_directory);
 }

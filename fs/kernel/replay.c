@@ -264,7 +264,9 @@ static void run(void *context)
 	struct replay *replay = context;
 
 	/* If e2bfs is killed, a thread in a call to its own mount is freed only by the closing of
-	 * /dev/fuse, so it must not share that descriptor. Its group of workers is its own. */
+	 * /dev/fuse, so it must not share that descriptor. Its group of workers is its own.
+	 * Having none of the tree's descriptors either, it may do nothing to an item but drop it.
+	 */
 	if (close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0) {
 		log_warning("local watchers cannot be told of changes: close_range() fails (%m)");
 		stop_accepting(replay);

@@ -83,9 +83,12 @@ static void add_event(struct watch *watch, const struct path_event *event)
 		return;
 	if (event->kind != EVENT_CHANGE)
 		add_line(watch, words[event->kind], event);
-	if (event->marks & MARK_WRITTEN)
+
+	/* inotify takes the setting of an mtime alone for a write, even a directory's. */
+	unsigned writes = event->marks & MARK_DIRECTORY ? 0 : MARK_WRITTEN;
+	if (event->marks & writes)
 		add_line(watch, "write", event);
-	if (event->marks & MARK_ATTRIBUTES)
+	if (event->marks & (MARK_WRITTEN | MARK_ATTRIBUTES) & ~writes)
 		add_line(watch, "attrib", event);
 }
 

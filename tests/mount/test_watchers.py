@@ -112,6 +112,18 @@ def test_a_directory_that_we_made_is_heard_at_once(work, guest):
         wait_to_hear(heard, ("CREATE", "f"), timeout=3)
 
 
+def test_a_name_that_is_heard_of_has_its_files_inode_number(work, guest):
+    """A large save makes a new inode in the sandbox, which takes over the old one's number."""
+    guest.write("f", "old")
+    number = (work / "f").stat().st_ino
+    (work / "f").write_bytes(bytes(2 << 20))
+    os.listdir(work)
+    with inotifywait(work, ".") as heard:
+        guest.sh("ln f link")
+        wait_to_hear(heard, ("CREATE", "link"))
+    assert [(work / name).stat().st_ino for name in ("f", "link")] == [number, number]
+
+
 def test_node_restarts_for_each_kind_of_save(work, guest):
     require_program("node")
     require("--watch" in run("node", "--help").stdout, "node is too old")
@@ -318,6 +330,14 @@ def test_watch_of_one_file_follows_its_name(mnt, guest):
     assert watch.events == [("create", "."), ("write", "."), ("remove", ".")]
 
 
+def test_watch_never_says_that_a_directory_was_written(mnt, guest):
+    guest.sh("mkdir d")
+    with watch_of(mnt, guest.dir) as watch:
+        guest.sh("touch -m d; mkdir last")
+        watch.expect(("create", "last"))
+    assert watch.events == [("attrib", "d"), ("create", "last")]
+
+
 def test_watch_ends_with_its_directory(mnt, guest):
     guest.sh("mkdir -p d/e")
     with watch_of(mnt, guest.path("d")) as watch:
@@ -332,6 +352,25 @@ def test_watch_reports_each_file_of_a_new_tree_once(mnt, guest):
         watch.expect(("create", "last"))
     created = sorted(f"./{path}" for event, path in watch.events if event == "create")
     assert created == sorted(guest.sh("find . -mindepth 1").split())
+
+
+EXCHANGE = """
+import ctypes
+assert ctypes.CDLL(None).renameat2(-100, b"a", -100, b"b", 2) == 0
+"""
+
+
+def test_directories_that_are_exchanged_are_still_watched(mnt, work, guest):
+    guest.sh("mkdir a b; touch a/was-a b/was-b")
+    with watch_of(mnt, guest.dir) as watch, inotifywait(work, ".") as heard:
+        shell(work, "ls a b")
+        guest.sh(python(EXCHANGE))
+        watch.expect(("rename", "a"), ("rename", "b"), ("overflow", "."))
+        wait_to_hear(heard, ("MOVED_TO", "a"), ("MOVED_TO", "b"))
+        guest.sh("touch a/one b/two")
+        watch.expect(("create", "a/one"), ("create", "b/two"))
+    expected = b"a/one\na/was-b\nb/two\nb/was-a\n"
+    wait_until(lambda: shell(work, "ls -d */*").stdout == expected, "the exchange", timeout=5)
 
 
 def test_a_reader_that_falls_behind_is_told_so(mnt, guest):

@@ -45,6 +45,10 @@ void rumours_add(struct buf *rumours, enum event_kind kind, unsigned marks, stru
 		return;
 	if (depth_of(at) > DEEPEST_RUMOUR || depth_of(from) > DEEPEST_RUMOUR)
 		return;
+	/* All that is not a directory is made again as a regular file. */
+	if (kind == EVENT_CREATE && at.node && !at.node->directory &&
+	    !S_ISREG(at.node->status.mode))
+		at.node = NULL;
 
 	const struct rumour rumour = { kind, marks, trail_to(at), trail_to(from) };
 	buf_add(rumours, &rumour, sizeof(rumour));

@@ -16,7 +16,7 @@ struct echo_path {
 	size_t count;
 };
 
-/* A move replaces the item that it is `at`. */
+/* A move replaces the item that it is `at`. That of a creation is a directory or a regular file. */
 struct echo {
 	enum event_kind kind;
 	unsigned marks;

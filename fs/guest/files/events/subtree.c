@@ -38,6 +38,7 @@ struct subtree {
 	char *only_name; /* If it is of one file. */
 	size_t capacity;
 	struct branch *root;
+	const struct branch *usurper; /* Only compared. The last move put it over another. */
 	struct table by_name, by_watch, finds_by_name;
 	struct list unvisited, missed, finds;
 	unsigned round;
@@ -307,10 +308,11 @@ static void take_move(struct subtree *tree, const struct notice *notice, struct 
 	if (!moved) {
 		if (!replaced)
 			sprout(tree, to, notice->name, false);
-	} else if (is_within(to, moved) || is_within(from, replaced)) {
+	} else if (is_within(to, moved) || is_within(from, replaced) || moved == tree->usurper) {
+		/* An exchange comes as two moves, and the first has cut what the second means. */
 		tree->overflowed = true;
 	} else {
-		/* An exchange comes as two moves, and the second brings the other back. */
+		tree->usurper = replaced ? moved : NULL;
 		cut(tree, replaced);
 		detach(tree, moved);
 		attach(tree, moved, to, notice->name);
@@ -381,6 +383,7 @@ static void end_watch(void *context, int watch)
 static void start_over(struct subtree *tree)
 {
 	cut(tree, tree->root);
+	tree->usurper = NULL;
 	tree->root = sprout(tree, NULL, "", false);
 	visit_all(tree);
 }
