@@ -124,8 +124,8 @@ Network filesystems, _/proc_ and _/sys_ below _PATH_ are left out.
 
 It misses and repeats nothing across a cut of the link, and waits through a pause,
 but does not keep the sandbox running. If changes are lost, because too many came
-at once or the link was out for over 30 seconds, it prints *overflow* and goes on.
-It ends when the directory is removed. While it runs, the mount is in use.
+at once, the link was out for over 30 seconds or two directories were exchanged, it
+prints *overflow* and goes on. It ends when the directory is removed. While it runs, the mount is in use.
 
 *--json*
 	Print an object on each line, with _event_, _path_, _directory_ (true or

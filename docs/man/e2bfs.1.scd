@@ -162,9 +162,9 @@ A _SIZE_ is in bytes, or ends in K, M, G or T, which are powers of 1024.
 	user's private mount; mounting again, or *e2bctl unmount*, clears that after a
 	crash.
 
-Mounts are always *nosuid,nodev,default_permissions*. Options meant for
-*mount*(8) or systemd, such as *noauto*, *nofail*, *\_netdev* and *x-*..., are
-accepted and ignored.
+Mounts are always *nosuid,nodev*, and with *allow_other* or *allow_root* also
+*default_permissions*. Options meant for *mount*(8) or systemd, such as *noauto*,
+*nofail*, *\_netdev* and *x-*..., are accepted and ignored.
 
 # OPTIONS FOR NEW
 
