@@ -1,5 +1,7 @@
 #include "route.h"
 
+#include <sys/param.h>
+
 #include <e2bfs/base/thread.h>
 
 #define GOODBYE_SECONDS 1.5
@@ -44,8 +46,7 @@ static int attempt(struct retry *retry, struct channel *channel, const struct qu
 		r = download_body(retry, route, &line);
 	line_close(route->board, &line);
 	if (r == 0 && !line.outbox_length)
-		pace_allow(&channel->download_pace,
-			   pace_weight(answer->body.length, line.unpacked_length),
+		pace_allow(&channel->download_pace, MAX(answer->body.length, line.unpacked_length),
 			   monotonic_now() - began);
 	if (r == 0 && line.unpacked_length)
 		r = unpack_body(retry->call, &line);

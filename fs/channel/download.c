@@ -1,6 +1,7 @@
 #include "route.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include <e2bfs/base/thread.h>
 #include <e2bfs/net/gzip.h>
@@ -59,7 +60,7 @@ int download_body(struct retry *retry, struct route *route, struct line *line)
 		return fail(retry->call, -EAGAIN, "a reply was gone before it could be fetched");
 	if (r < 0)
 		return r;
-	pace_succeeded(pace, pace_weight(line->outbox_length, line->unpacked_length),
+	pace_succeeded(pace, MAX(line->outbox_length, line->unpacked_length),
 		       monotonic_now() - began);
 	buf_truncate(body, line->outbox_length);
 	return 0;

@@ -204,8 +204,7 @@ static int post_piece(struct retry *retry, struct route *route, struct line *lin
 	double seconds = monotonic_now() - began;
 
 	if (r == 0) {
-		pace_succeeded(&channel->upload_pace, pace_weight(piece->sent, piece->length),
-			       seconds);
+		pace_succeeded(&channel->upload_pace, piece->length, seconds);
 		gauge_note_exchange(&channel->upload_gauge, seconds);
 		gauge_note_exchange(&channel->download_gauge, seconds);
 	} else if (r == -EAGAIN && retry->may_have_run) {

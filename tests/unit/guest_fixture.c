@@ -196,6 +196,7 @@ int stage_bytes(struct file_ref *stage, off_t offset, const char *text)
 	struct answer answer;
 
 	wire_file_ref(WIRE_WRITER(&arguments), stage);
+	wire_bool(WIRE_WRITER(&arguments), &(bool){ true });
 	wire_extent(WIRE_WRITER(&arguments), &(struct extent){ offset, strlen(text) });
 	int r = ask(REQUEST_STAGE, &arguments, text, &answer);
 	if (r == 0) {

@@ -3,7 +3,6 @@
 #include <e2bfs/wire/deltas.h>
 
 #include "../cache/address.h"
-#include "predecessor.h"
 
 /* Bytes a second. On a faster link, sending is quicker than hashing at both ends. */
 #define FASTEST_LINK 400e6
@@ -24,14 +23,10 @@ struct delta {
 	bool has_paid, is_paying, hopeless;
 };
 
-struct delta *delta_new(struct node *node)
+struct delta *delta_new(struct node *old)
 {
-	struct node *old = node->files->options.deltas ? guess_predecessor(node) : NULL;
-
-	if (!old)
-		return NULL;
-
 	struct delta *delta = NEW(struct delta);
+
 	delta->old = node_ref(old);
 	delta->seed = random_u64();
 	return delta;

@@ -9,8 +9,8 @@
 
 struct delta;
 
-/* For the new content of a node. NULL if that has nothing to start from. */
-struct delta *delta_new(struct node *node);
+/* Holds the node. */
+struct delta *delta_new(struct node *old);
 /* Accepts NULL. */
 void delta_free(struct delta *delta);
 

@@ -2,6 +2,7 @@
 
 #include "../queue/queue.h"
 #include "delta.h"
+#include "predecessor.h"
 
 #define MOST_UPLOADS 6
 
@@ -19,6 +20,7 @@ struct stage {
 	uint64_t number;
 	struct file_id id;
 	uint64_t awaited_change;
+	bool replaces;       /* Or so it seems. */
 	struct delta *delta; /* May be NULL. */
 
 	struct list parts;
@@ -33,6 +35,7 @@ static void start_parts(struct stage *stage);
 struct stage *stage_new(struct node *node, struct stage_owner owner)
 {
 	static atomic_ullong count;
+	struct node *predecessor = guess_predecessor(node);
 	struct stage *stage = NEW(struct stage);
 
 	stage->files = node->files;
@@ -40,7 +43,9 @@ struct stage *stage_new(struct node *node, struct stage_owner owner)
 	stage->owner = owner;
 	stage->number = ++count;
 	stage->awaited_change = address_awaits(node->parent);
-	stage->delta = delta_new(node);
+	stage->replaces = predecessor;
+	if (predecessor && node->files->options.deltas)
+		stage->delta = delta_new(predecessor);
 	list_init(&stage->parts);
 	return stage;
 }
@@ -114,6 +119,7 @@ static int send_bytes(struct call *call, struct stage *stage, const struct buf *
 	struct file_id id;
 
 	wire_file_ref(WIRE_WRITER(&question.arguments), &address.ref);
+	wire_bool(WIRE_WRITER(&question.arguments), &stage->replaces);
 	buf_add(&question.arguments, extents->data, extents->length);
 	question_set_body(&question, iovecs);
 	int r = files_ask(call, stage->files, &question, &answer);

@@ -119,6 +119,14 @@ int span_reserve(struct span from, int to)
 	return 0;
 }
 
+void start_writeback(int fd, struct extent first, struct extent last)
+{
+	off_t length = last.offset + (off_t)last.length - first.offset;
+
+	if (length > 0)
+		sync_file_range(fd, first.offset, length, SYNC_FILE_RANGE_WRITE);
+}
+
 int fingerprint_take(int fd, off_t size, struct fingerprint *fingerprint)
 {
 	char ends[2 * FINGERPRINT_END];

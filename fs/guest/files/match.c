@@ -180,6 +180,9 @@ int serve_match(const struct holdings *holdings, struct piece_indexes *indexes,
 		copy_pieces(matching, indexes);
 	if (matching->error)
 		return matching->error;
+	if (matching->missing < matching->length)
+		start_writeback(to, matching->pieces[0].piece.extent,
+				matching->pieces[matching->count - 1].piece.extent);
 
 	struct match_result result = {
 		.stage = stage.status.id,

@@ -163,10 +163,12 @@ int serve_stage(const struct holdings *holdings, struct errand *errand)
 	struct extent extents[MOST_EXTENTS];
 	struct file_ref ref = { 0 };
 	size_t count = 0;
+	bool replaces;
 	AUTO_FOUND(stage);
 
 	wire_file_ref(&errand->arguments, &ref);
 	wire_require(&errand->arguments, ref.stage);
+	wire_bool(&errand->arguments, &replaces);
 	while (count < MOST_EXTENTS && wire_has_more(&errand->arguments))
 		wire_extent(&errand->arguments, &extents[count++]);
 	int r = errand_check_arguments(errand);
@@ -181,6 +183,8 @@ int serve_stage(const struct holdings *holdings, struct errand *errand)
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = errand_write_to(errand, fd, extents[i].offset, extents[i].length,
 				    stages_guard(holdings->stages, ref.stage));
+	if (r == 0 && replaces && count)
+		start_writeback(fd, extents[0], extents[count - 1]);
 	if (r == 0)
 		wire_file_id(WIRE_WRITER(&errand->reply), &stage.status.id);
 	return r;

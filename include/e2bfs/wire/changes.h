@@ -11,8 +11,9 @@
  * given, or in the spool if that may not be written. A stage outlives the guest, and is found
  * wherever its directory goes. One that was published or dropped is never made again.
  *
- * The arguments are a file_ref and then extents, whose bytes are the body, which may be piped. The
- * reply's head is the stage's file_id. These requests run in any order, so they never overlap. */
+ * The arguments are a file_ref, a flag for "it is likely to replace a file", and then extents,
+ * whose bytes are the body, which may be piped. The reply's head is the stage's file_id. These
+ * requests run in any order, so they never overlap. */
 
 #define MOST_EXTENTS 256
 
