@@ -113,7 +113,7 @@ static size_t window_for_hops(struct gauge *link, const struct trail *trail)
 
 static void follow_trail(struct content *content, struct extent extent)
 {
-	struct files *files = content->node->files;
+	struct gauge *link = &content->node->files->channel->download_gauge;
 	struct trail *trail = &content->trail;
 	struct run *run = &trail->run;
 	off_t gap = extent.offset - run->frontier;
@@ -126,9 +126,7 @@ static void follow_trail(struct content *content, struct extent extent)
 	trail->strays = 0;
 	trail->hops += gap > 0;
 	run->frontier = MAX(run->frontier, extent.offset + (off_t)extent.length);
-	run->window = window_for_hops(&files->channel->download_gauge, trail);
-	if (run->window)
-		run->window = MIN(run->window, widest_window(files));
+	run->window = window_for_hops(link, trail);
 }
 
 static bool is_near(const struct run *run, const struct range *range)
@@ -167,8 +165,6 @@ bool note_read(struct content *content, struct extent extent)
 	run->streak += is_hop ? (off_t)extent.length : MAX(end - run->frontier, 0);
 	run->frontier = MAX(run->frontier, end);
 	run->window = earned_window(content, run);
-	if (run->window)
-		run->window = MIN(run->window, widest_window(content->node->files));
 	follow_trail(content, extent);
 
 	LIST_EACH(range, &content->ranges, struct range, link) {
@@ -183,10 +179,11 @@ static void fill_window(struct content *content, const struct run *run)
 {
 	struct files *files = content->node->files;
 	off_t file_size = content->node->status.size;
-	off_t end = run->frontier + MIN((off_t)run->window, file_size - run->frontier);
+	size_t window = MIN(run->window, widest_window(files));
+	off_t end = run->frontier + MIN((off_t)window, file_size - run->frontier);
 	/* Several ranges should share the window, and none be a sliver left at its edge. */
 	off_t size = (off_t)MIN(files->channel->download_pace.size,
-				MAX(run->window / RANGES_A_WINDOW, SMALLEST_AHEAD));
+				MAX(window / RANGES_A_WINDOW, SMALLEST_AHEAD));
 
 	for (off_t offset = run->frontier; offset < end;) {
 		struct range *next = range_from(content, offset);
@@ -218,6 +215,6 @@ void read_ahead(struct content *content)
 	if (content->trail.run.window && !last->window)
 		last = &content->trail.run;
 	content->on_room = read_ahead;
-	if (!status_is_ahead(content->node) && content->node->pin)
+	if (last->window && !status_is_ahead(content->node) && content->node->pin)
 		fill_window(content, last);
 }

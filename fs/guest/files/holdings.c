@@ -1,15 +1,39 @@
 #include "holdings.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 
 #include "descriptor.h"
 #include "search.h"
 #include "status.h"
 
+#define SLOW_TO_FREE (64L << 20)
+
 void found_close(struct found *found)
 {
 	closep(&found->fd);
 	found->fd = -1;
+}
+
+static void *close_descriptor(void *fd)
+{
+	close((int)(intptr_t)fd);
+	return NULL;
+}
+
+void found_close_soon(struct found *found)
+{
+	struct statvfs disk;
+	pthread_t closer;
+
+	if (found->fd >= 0 && found->status.size >= SLOW_TO_FREE &&
+	    fstatvfs(found->fd, &disk) == 0 &&
+	    disk.f_bavail * disk.f_frsize > (uint64_t)found->status.size &&
+	    pthread_create(&closer, NULL, close_descriptor, (void *)(intptr_t)found->fd) == 0) {
+		pthread_detach(closer);
+		found->fd = -1;
+	}
+	found_close(found);
 }
 
 int found_take(struct found *found, int fd)

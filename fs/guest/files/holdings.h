@@ -22,6 +22,9 @@ struct found {
 
 #define AUTO_FOUND(name) AUTO(found_close) struct found name = { .fd = -1 }
 void found_close(struct found *found);
+/* For a file that may have lost its last name. Freeing a large one takes long, so that is not
+ * waited for unless its room may be needed. */
+void found_close_soon(struct found *found);
 /* Takes the descriptor, which may be an error, in place of the one that it had. */
 int found_take(struct found *found, int fd);
 

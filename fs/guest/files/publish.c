@@ -191,7 +191,7 @@ static int install(const struct publication *publication)
 	if (publication->old && installed.fd >= 0)
 		pin_table_move(step->holdings->pins, &publication->old->status.id, installed.fd,
 			       &installed.status.id);
-	found_close(&step->subject);
+	found_close_soon(&step->subject);
 	step->subject = installed;
 	installed.fd = -1;
 	return 0;
