@@ -76,7 +76,7 @@ def test_appending_patching_and_truncating(work, guest, settle):
     with open(work / "f", "w"):
         pass
     # Emptying takes effect at the last close, which the kernel reports after close() returns.
-    wait_until(lambda: guest.read("f") == b"", "the file to be emptied")
+    wait_until(lambda: guest.stat("f", "%s") == "0", "the file to be emptied")
     check(b"")
 
 
