@@ -8,10 +8,10 @@
 #include <e2bfs/wire/commands.h>
 
 /* Reads a message, and runs the check on it. */
-#define TRY(type, bytes, length, check)                                                            \
+#define TRY(type, bytes, size, check)                                                              \
 	do {                                                                                       \
 		struct type message = { 0 }, again = { 0 };                                        \
-		struct wire reader = wire_reader(bytes, length);                                   \
+		struct wire reader = wire_reader(bytes, size);                                     \
 		AUTO_BUF first = { 0 };                                                            \
 		AUTO_BUF second = { 0 };                                                           \
 		wire_##type(&reader, &message);                                                    \

@@ -92,7 +92,8 @@ def test_a_copy_waits_for_a_change_that_is_held_up(command, cloud, mount, e2bctl
 def test_nothing_is_saved_without_a_change_that_failed(command, cloud, mount, e2bctl, guest):
     guest.sh("mkdir vanishes")
     box = cloud.add()
-    work = mount("cache_timeout=60,no_events", source=box.id, env=cloud.env, writeback=True).at(guest)
+    mnt = mount("cache_timeout=60,no_events", source=box.id, env=cloud.env, writeback=True)
+    work = mnt.at(guest)
     os.listdir(work / "vanishes")
     guest.sh("rmdir vanishes; touch vanishes")
     (work / "vanishes/f").write_text("lost")

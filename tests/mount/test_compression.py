@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from harness import program, run, wait_until
-from harness.rig import KIB, assert_same
+from harness.rig import assert_same
 from harness.trees import MIB, describe, random_bytes
 
 SLOW = {"rtt": 0.01, "rate": 5e6}

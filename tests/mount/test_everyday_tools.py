@@ -113,7 +113,7 @@ def test_shell_redirections(work, guest, settle, tmp_path):
     expected = describe(tmp_path, times=False)
     assert describe(work, times=False) == expected
     settle()
-    wait_until(lambda: guest.read("emptied") == b"" and guest.exists("created"), "the last closes")
+    wait_until(lambda: guest.stat("emptied", "%s") == "0" and guest.exists("created"), "the closes")
     assert describe(guest, times=False) == expected
 
 

@@ -213,7 +213,8 @@ def test_an_ended_command(server, mode):
 
 def test_a_killed_command_ends_though_its_subscriber_stalls(server, guest):
     script = "while head -c 1M /dev/zero; do echo >>sent; done"
-    with start(server, f"cd {guest.dir}; touch sent; {script}") as stream:
+    guest.sh("touch sent")
+    with start(server, f"cd {guest.dir}; {script}") as stream:
         guest.sh("until [[ -s sent && $a == $(wc <sent) ]]; do a=$(wc <sent); sleep .3; done")
         call(server, "SendSignal", process={"pid": stream.pid}, signal="SIGNAL_SIGKILL")
         wait_until(lambda: not guest.exists(f"/proc/{stream.pid}"), "it to be reaped")

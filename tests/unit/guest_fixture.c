@@ -43,7 +43,7 @@ bool give_up_root(void)
 void *kept(void *memory)
 {
 	LOCKED(&keeping);
-	buf_add(&kept_pointers, &memory, sizeof(memory));
+	buf_add(&kept_pointers, &(void *){ memory }, sizeof(memory));
 	return memory;
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "descriptor.h"
+#include "filesystem.h"
 #include "metadata.h"
 #include "status.h"
 
@@ -41,6 +42,10 @@ static int finish_node(struct step *step)
 		attributes.fields &= ~SET_MODE;
 	if (!(attributes.fields & SET_MTIME))
 		step_date(step, step->subject.fd, (struct timespec){ 0 });
+	/* Nobody has asked for these times, and sshfs, for one, would give them to a link's target.
+	 */
+	if (is_remote(step->subject.fd))
+		attributes.fields &= ~(SET_ATIME | SET_MTIME);
 	return set_attributes(step->subject.fd, &attributes);
 }
 
