@@ -2,6 +2,7 @@
  * the second makes up the sandbox's answers. Every call must return, and all must be freed. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>

@@ -1,6 +1,7 @@
 #include "liar.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include <e2bfs/base/list.h>
 #include <e2bfs/base/thread.h>

@@ -102,6 +102,7 @@ def log_sanitizers_to(directory, env):
     directory.mkdir()
     for key in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"):
         env[key] = f"{env.get(key, '')}:log_path={directory}/report".lstrip(":")
+    env["TSAN_OPTIONS"] += f":suppressions={Path(__file__).parents[1]}/data/tsan-suppressions.txt"
 
 
 def read_log(path):
