@@ -240,10 +240,14 @@ static void put_stored(struct bit_writer *writer, bool is_last, const void *byte
 	writer->at = mempcpy(writer->at, bytes, length);
 }
 
-void deflate_stretch(const void *bytes, size_t length, struct buf *out)
+struct deflater *deflater_new(size_t longest)
 {
-	AUTO_FREE struct deflater *deflater =
-		xmalloc(sizeof(*deflater) + (length / SHORTEST_MATCH + 1) * sizeof(struct phrase));
+	return xmalloc(sizeof(struct deflater) +
+		       (longest / SHORTEST_MATCH + 1) * sizeof(struct phrase));
+}
+
+void deflate_stretch(struct deflater *deflater, const void *bytes, size_t length, struct buf *out)
+{
 	uint8_t *start = (uint8_t *)buf_reserve(out, 2 * length + BLOCK_OVERHEAD);
 	struct bit_writer writer = { start };
 

@@ -45,13 +45,14 @@ static bool samples_shrink(struct packable source, unsigned least_gain)
 	size_t each = MIN(source.length / PACKING_SAMPLES, PACKING_SAMPLE);
 	size_t length = each * PACKING_SAMPLES;
 	AUTO_FREE char *samples = xmalloc(length);
+	AUTO_FREE struct deflater *deflater = deflater_new(length);
 	AUTO_BUF packed = { 0 };
 
 	for (size_t i = 0; i < PACKING_SAMPLES; i++)
 		if (!copy_out(source, samples + i * each, each,
 			      i * (source.length / PACKING_SAMPLES)))
 			return false;
-	deflate_stretch(samples, length, &packed);
+	deflate_stretch(deflater, samples, length, &packed);
 	return packed.length * 100 <= length * (100 - least_gain);
 }
 
@@ -66,26 +67,33 @@ bool is_worth_packing(struct packable source, unsigned least_gain)
 	return worth;
 }
 
-int pack(struct packable source, int (*take)(void *context, const void *bytes, size_t length),
-	 void *context)
+static int pack_stretches(struct packable source,
+			  int (*take)(void *context, const void *bytes, size_t length),
+			  void *context)
 {
 	AUTO_FREE char *stretch = xmalloc(MIN(source.length, LONGEST_STRETCH));
+	AUTO_FREE struct deflater *deflater = deflater_new(MIN(source.length, LONGEST_STRETCH));
 	AUTO_BUF packed = { 0 };
 	int r = 0;
 
-	begin_packing();
 	for (uint64_t done = 0; done < source.length && r == 0; done += LONGEST_STRETCH) {
 		size_t length = MIN(source.length - done, LONGEST_STRETCH);
-		if (!copy_out(source, stretch, length, done)) {
-			r = -EIO;
-			break;
-		}
+		if (!copy_out(source, stretch, length, done))
+			return -EIO;
 		buf_truncate(&packed, 0);
-		deflate_stretch(stretch, length, &packed);
+		deflate_stretch(deflater, stretch, length, &packed);
 		if (done + length == source.length)
 			deflate_finish(&packed);
 		r = take(context, packed.data, packed.length);
 	}
+	return r;
+}
+
+int pack(struct packable source, int (*take)(void *context, const void *bytes, size_t length),
+	 void *context)
+{
+	begin_packing();
+	int r = pack_stretches(source, take, context);
 	end_packing();
 	return r;
 }
