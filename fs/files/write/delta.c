@@ -12,6 +12,7 @@
 #define UNOFFERED_FRACTION 4
 /* Seconds for which the link may be kept waiting by a file that has had nothing to give. */
 #define LONGEST_FIRST_SEARCH 0.05
+#define LONGEST_TRIAL (256 * KIB)
 
 #define WINDOW (4 * LONGEST_PIECE)
 
@@ -20,7 +21,7 @@ struct delta {
 	uint64_t seed;
 	size_t missed;    /* Bytes since a part was last found to a useful degree. */
 	size_t unoffered; /* Bytes since the last offer. */
-	bool has_paid, is_paying, hopeless;
+	bool has_paid, is_paying, hopeless, has_tried_link;
 };
 
 struct delta *delta_new(struct node *old)
@@ -58,11 +59,21 @@ static bool is_rising(const struct payload *payload)
 	return true;
 }
 
+/* While the first offers are under way, one short part finds out how large the next may be. */
+static bool tries_the_link(struct delta *delta, const struct payload *payload)
+{
+	if (delta->has_tried_link || payload->length > LONGEST_TRIAL ||
+	    gauge_has_measured(&delta->old->files->channel->upload_gauge))
+		return false;
+	delta->has_tried_link = true;
+	return true;
+}
+
 bool delta_wants(struct delta *delta, const struct payload *payload)
 {
 	if (!delta || delta->hopeless || payload->length < LONGEST_PIECE ||
 	    payload->length / SHORTEST_PIECE + payload->extents > MOST_PIECES ||
-	    !is_rising(payload))
+	    !is_rising(payload) || tries_the_link(delta, payload))
 		return false;
 
 	bool is_due = delta->missed <= ALWAYS_OFFERED ||
