@@ -50,9 +50,12 @@ void note_use(struct node *node, enum purpose purpose, struct node *child)
 	if (directory->use.unneeded)
 		guesses->used += directory->child_count + 1;
 	directory->use.unneeded = false;
-	directory->use.credit = CREDIT;
-	list_remove(&directory->use.recent);
-	list_append(&guesses->recent, &directory->use.recent);
+	/* The way to it is used too, though the kernel may not have asked. */
+	for (struct node *at = node; at; at = at->parent) {
+		at->directory->use.credit = CREDIT;
+		list_remove(&at->directory->use.recent);
+		list_append(&guesses->recent, &at->directory->use.recent);
+	}
 	if (child)
 		directory->use.trail = child;
 	if (purpose != FOR_READING)

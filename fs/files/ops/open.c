@@ -9,6 +9,7 @@
 #include "../fetch/ensure.h"
 #include "../fetch/ways.h"
 #include "../queue/pins.h"
+#include "../read/small_files.h"
 #include "edit.h"
 #include "names.h"
 #include "status.h"
@@ -132,6 +133,8 @@ static int check_open(struct call *call, struct node *node, int flags)
 		r = queue_admit_destruction(call, node->files);
 	else if (writes(flags))
 		r = queue_admit(call, node->files);
+	else if (!call->deferred)
+		anticipate_open(node);
 	if (r == 0)
 		r = await_aliases(call, node);
 	if (r == 0)

@@ -73,8 +73,9 @@ static int get(struct call *call, struct node *node, const char *name, struct bu
 
 int node_get_xattr(struct call *call, struct node *node, const char *name, struct buf *value)
 {
+	/* ls stops asking for a security label once it has been told this. */
 	if (!is_shared_xattr(name))
-		return -ENODATA;
+		return -EOPNOTSUPP;
 
 	LOCKED(&node->files->lock);
 	return get(call, node, name, value);

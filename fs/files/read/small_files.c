@@ -1,5 +1,8 @@
 #include "small_files.h"
 
+#include <math.h>
+
+#include "../cache/freshness.h"
 #include "../queue/queue.h"
 
 #define WHOLE_AT_ONCE (256 * KIB)
@@ -166,4 +169,13 @@ struct range *fetch_head(struct content *content)
 		guess(selection, node);
 	fetch_ranges(selection->ranges, selection->count);
 	return head;
+}
+
+void anticipate_open(struct node *node)
+{
+	if (!is_wanted(node) || node->placing || name_is_fresh(node, INFINITY))
+		return;
+
+	AUTO(content_unrefp) struct content *content = content_of(node);
+	fetch_head(content);
 }

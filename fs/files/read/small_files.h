@@ -12,3 +12,6 @@ struct range *fetch_head(struct content *content);
 
 /* A file's start was at hand. */
 void note_head_used(struct node *node);
+
+/* Fetches a small file that is about to be opened, while its name is being checked. */
+void anticipate_open(struct node *node);
