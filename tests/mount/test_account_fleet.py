@@ -29,6 +29,14 @@ def test_browsing_never_resumes(cloud, mount, guest):
     entered.auto_resume = not cloud.dormice
     fleet = mount(source="account", env=cloud.env).path / "sandboxes"
     assert os.listdir(fleet / entered.id / "files")
+    # The request for events may still be on its way, and any request resumes such a sandbox.
+    counts = []
+
+    def is_quiet():
+        counts.append(len(entered.traffic))
+        return counts[-4:] == counts[-1:] * 4
+
+    wait_until(is_quiet, "the mount's last request", interval=0.2)
     entered.pause()
     time.sleep(1.1)  # For so long, e2bfs believes that the sandbox runs.
 

@@ -155,3 +155,17 @@ def test_inode_numbers_are_distinct_and_steady_with_a_full_cache_disk(mount, gue
         assert later["moved"] == first.pop("saved1")
         assert first.items() <= later.items()
         mnt.unmount()
+
+
+def test_an_earlier_size_does_not_come_back_behind_a_truncation(rig):
+    r = rig(writeback=True, rtt=0.2)
+    path = r.work / "f"
+    path.write_bytes(random_bytes(100_000))
+    time.sleep(0.1)  # So that this leaves alone, and is answered first.
+    os.truncate(path, 10)
+    with open(path, "ab", buffering=0) as log:
+        log.write(b"more")
+        sizes = set()
+        while r.mnt.status()["pending_changes"]:
+            sizes.add(os.fstat(log.fileno()).st_size)
+    assert sizes <= {14} and path.stat().st_size == 14

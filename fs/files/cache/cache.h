@@ -117,6 +117,7 @@ struct node {
 	/* The queue's: how many changes to it are under way, how many of them decide its name or
 	 * its ID, and the numbers of the last. */
 	unsigned changing, placing, publishing;
+	unsigned shortening; /* Those that may leave it shorter. */
 	uint64_t changed, placed;
 
 	/* pins.c's. */

@@ -130,7 +130,7 @@ static bool bind(struct node *node, const struct file_status *seen)
 /* A steady appender is always ahead, yet must see what others have appended. */
 static void follow_appends(struct node *node, const struct file_status *seen)
 {
-	if (node->version.appended_here && seen->size > node->status.size) {
+	if (node->version.appended_here && !node->shortening && seen->size > node->status.size) {
 		node->status.size = seen->size;
 		revoke_status(node);
 	}

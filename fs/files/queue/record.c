@@ -103,6 +103,11 @@ static void begin_change(struct node *node, uint64_t number)
 	node->changed = number;
 }
 
+static bool may_shorten(const struct record *record)
+{
+	return record->subject && (record->kind == CHANGE_PUBLISH || record->kind == CHANGE_RESIZE);
+}
+
 void record_begin(struct record *record)
 {
 	struct node *subject = record->subject;
@@ -117,6 +122,8 @@ void record_begin(struct record *record)
 	}
 	if (record->kind == CHANGE_PUBLISH)
 		subject->publishing++;
+	if (may_shorten(record))
+		subject->shortening++;
 	if (subject && node_has_other_names(subject) && record->kind != CHANGE_PIN)
 		record->affects_links = true;
 }
@@ -157,6 +164,8 @@ void record_end(struct record *record, const struct outcome *outcome, double ask
 	}
 	if (record->kind == CHANGE_PUBLISH)
 		record->subject->publishing--;
+	if (may_shorten(record))
+		record->subject->shortening--;
 	if (record->subject)
 		end_subject(record, record->subject, outcome, asked);
 	if (record->twin)
