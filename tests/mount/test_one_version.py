@@ -4,6 +4,7 @@ import errno
 import itertools
 import mmap
 import os
+import time
 from contextlib import nullcontext, suppress
 
 import pytest
@@ -227,3 +228,16 @@ def test_reading_a_new_file_whose_directory_has_gone_ends(mount, guest, change, 
     run("sync", mnt.path, check=False)
     if change.startswith("mv"):
         assert_same(guest.read("e/f"), content.ljust(MIB, b"\0"))
+
+
+def test_a_rename_on_its_way_does_not_pass_a_rewrite_off_as_growth(rig):
+    r = rig("cache_timeout=3600", writeback=True, rtt=0.2)
+    r.guest.write("f", b"A" * 200)
+    with open(r.work / "f", "rb", buffering=0) as file:
+        assert file.read(1000) == b"A" * 200
+        r.guest.sh("printf B%.0s {1..300} 1<>f")
+        time.sleep(1)  # The news comes, and nothing asks about the file.
+        os.rename(r.work / "f", r.work / "g")
+        with pytest.raises(OSError) as failure:
+            file.read(1000)
+        assert failure.value.errno == errno.ESTALE

@@ -4,6 +4,7 @@
 
 #include "../cache/lease.h"
 #include "../cache/version.h"
+#include "../queue/queue.h"
 #include "content.h"
 
 #define MOST_PROOFS 8
@@ -117,9 +118,20 @@ static bool needs_grace(const struct call *call, const struct node *node)
 	return false;
 }
 
+/* A change of ours that leaves the fingerprint, such as a rename, does not settle the doubt. */
 static bool needs_proof(const struct node *node)
 {
-	return node->version.readers && node->version.doubtful && !status_is_ahead(node);
+	const struct version *version = &node->version;
+
+	return version->readers && version->doubtful &&
+	       (!status_is_ahead(node) || (version->fingerprint.size && !node->drafted));
+}
+
+static int prove(struct call *call, struct node *node)
+{
+	int r = queue_await(call, node->files, node->changed);
+
+	return r < 0 ? r : content_verify(call, node);
 }
 
 bool readers_are_ready(const struct call *call, const struct node *node)
@@ -135,7 +147,7 @@ int await_readers(struct call *call, struct node *node)
 		if (!needs_proof(node)) {
 			cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
 			r = call_check(call);
-		} else if (++proofs == MOST_PROOFS || (r = content_verify(call, node)) == -ESTALE) {
+		} else if (++proofs == MOST_PROOFS || (r = prove(call, node)) == -ESTALE) {
 			version_break(node);
 			call->why[0] = '\0';
 			r = 0;
