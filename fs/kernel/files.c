@@ -12,8 +12,9 @@
 #include "streams.h"
 
 /* For how many seconds of silence the close of an exiting process waits. It is less if the process
- * has been killed while it waited already. */
-#define EXIT_SILENCE 1.0
+ * has been killed while it waited already. A request is silent for about a second once the buffers
+ * on the way have taken it. */
+#define EXIT_SILENCE 3.0
 #define KILLED_SILENCE 0.3
 
 /* The reply to a copy counts in 32 bits. */
