@@ -69,7 +69,7 @@ const struct filesystem *filesystem_of(int fd, const char *name, const struct fi
 		return &last;
 
 	AUTO_CLOSE int file = open_path(fd, name);
-	last = (struct filesystem){ .user = geteuid() };
+	last = (struct filesystem){ 0 };
 	learnt = 0;
 	if (file >= 0 && fstatfs(file, &facts) == 0) {
 		classify(&facts, &last);

@@ -8,7 +8,6 @@ struct filesystem {
 	uint8_t traits; /* That its files have. */
 	bool remote;    /* A server stands behind it, which has its own rules and may hang. */
 	bool keeps_births;
-	uid_t user; /* Who we are. */
 };
 
 /* That of the file with this ID. It lasts until the thread's next call, and mostly costs nothing.

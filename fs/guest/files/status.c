@@ -107,10 +107,11 @@ static uint8_t rights_to(int fd, const char *name, const struct file_status *sta
 			 const struct filesystem *filesystem)
 {
 	mode_t mode = status->mode;
+	uid_t user = geteuid();
 
-	if (filesystem->remote || status->uid != filesystem->user || filesystem->traits)
+	if (filesystem->remote || status->uid != user || filesystem->traits)
 		return ask_rights(fd, name);
-	if (filesystem->user != 0)
+	if (user != 0)
 		return (mode & S_IRWXU) >> 6;
 	return S_ISDIR(mode) || mode & (S_IXUSR | S_IXGRP | S_IXOTH) ? ALL_RIGHTS : R_OK | W_OK;
 }
