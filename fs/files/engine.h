@@ -17,6 +17,9 @@
 #define KIB 1024L
 #define MIB (1024 * KIB)
 
+/* For the tables of which states may follow which. */
+#define STATE(state) (1U << (state))
+
 struct files {
 	/* These need no lock. */
 	struct channel *channel;

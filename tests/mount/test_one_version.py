@@ -11,7 +11,7 @@ import pytest
 
 from harness import run, wait_until
 from harness.jobs import numbers
-from harness.rig import assert_same
+from harness.rig import assert_same, failing_with
 from harness.sides import conversing, noticed, python, shell
 from harness.trees import MIB, opened, random_bytes
 
@@ -241,3 +241,31 @@ def test_a_rename_on_its_way_does_not_pass_a_rewrite_off_as_growth(rig):
         with pytest.raises(OSError) as failure:
             file.read(1000)
         assert failure.value.errno == errno.ESTALE
+
+
+# Each adds four NULs to a file of 300 bytes.
+EXTENSIONS = {
+    "append": (os.O_APPEND, lambda file: os.write(file, bytes(4))),
+    "write": (0, lambda file: os.pwrite(file, bytes(4), 300)),
+    "truncate": (0, lambda file: os.ftruncate(file, 304)),
+    "fallocate": (0, lambda file: os.posix_fallocate(file, 300, 4)),
+}
+
+
+@pytest.mark.also_writeback
+@pytest.mark.parametrize("rewritten", [False, True], ids=["grown", "rewritten"])
+@pytest.mark.parametrize("way", EXTENSIONS)
+def test_growth_from_here_does_not_hide_a_rewrite(mount, guest, way, rewritten):
+    flags, extend = EXTENSIONS[way]
+    guest.write("f", b"A" * 200)
+    path = mount("cache_timeout=3600", "no_events").at(guest) / "f"
+    with opened(path, os.O_RDONLY) as reader, opened(path, os.O_WRONLY | flags) as writer:
+        assert os.read(reader, 1000) == b"A" * 200
+        guest.sh("printf B%.0s {1..300} 1<>f" if rewritten else "printf B%.0s {1..100} >>f")
+        extend(writer)
+        os.fsync(writer)
+        if rewritten:
+            with failing_with(errno.ESTALE):
+                os.read(reader, 1000)
+        else:
+            assert os.read(reader, 1000) == b"B" * 100 + bytes(4)

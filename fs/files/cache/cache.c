@@ -6,8 +6,6 @@ struct cache {
 	uint64_t seed;
 };
 
-#define STATE(state) (1U << (state))
-
 /* A removal that the sandbox refuses is undone. */
 static const unsigned successors[] = {
 	[NODE_ABSENT] = STATE(NODE_LOST),

@@ -78,7 +78,7 @@ static void drop_privileges(struct file_status *status)
 	status->mode &= ~(S_ISUID | (status->mode & S_IXGRP ? S_ISGID : 0));
 }
 
-void expect_content(struct node *node, off_t size)
+void expect_content(struct node *node, off_t changed_from, off_t size)
 {
 	struct file_status *status = &node->status;
 
@@ -87,7 +87,8 @@ void expect_content(struct node *node, off_t size)
 	if (node->state != NODE_UNBORN)
 		drop_privileges(status);
 	node->version.edits++;
-	node->version.fingerprint = (struct fingerprint){ 0 };
+	if (changed_from < node->version.fingerprint.size)
+		node->version.fingerprint = (struct fingerprint){ 0 };
 	node->version.written_here = true;
 	node->version.appended_here = false;
 }

@@ -11,5 +11,6 @@ struct attribute_change expected_attributes(const struct node *node);
 
 /* A directory gains or loses an entry; `subdirectories` is -1, 0 or 1. */
 void expect_entries(struct node *directory, int subdirectories);
-void expect_content(struct node *node, off_t size);
+/* The bytes before `changed_from` stay as they are. */
+void expect_content(struct node *node, off_t changed_from, off_t size);
 void expect_attributes(struct node *node, const struct attribute_change *change);

@@ -354,7 +354,7 @@ static void note_meddling(struct node *node, enum change_kind kind, const struct
 	if (kind == CHANGE_PIN || kind == CHANGE_RENAME || kind == CHANGE_LINK ||
 	    kind == CHANGE_SYNC)
 		version_judge(node, seen, PROOF_NONE);
-	else if (kind != CHANGE_APPEND)
+	else
 		version_doubt(node);
 }
 
@@ -387,7 +387,8 @@ void observe_subject(struct node *node, enum change_kind kind, const struct outc
 			alias->version.pages_valid = false;
 			node_expire(alias);
 		}
-	if (outcome->fingerprint.size && !node->version.fingerprint.size && !status_is_ahead(node))
+	if (outcome->fingerprint.size > node->version.fingerprint.size && !node->version.doubtful &&
+	    !status_is_ahead(node))
 		node->version.fingerprint = outcome->fingerprint;
 	if (kind == CHANGE_MAKE && node->directory)
 		vouch_for(&node->directory->listed, asked);

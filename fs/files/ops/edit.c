@@ -24,6 +24,13 @@ static int prepare(struct call *call, struct draft *draft)
 	return draft_settle(call, draft);
 }
 
+static off_t first_changed(const struct change *change)
+{
+	if (change->kind == CHANGE_RESIZE)
+		return change->resize.size;
+	return change->kind == CHANGE_COPY ? change->copy.to : change->allocate.extent.offset;
+}
+
 /* Runs a change that leaves the draft's file with that size. If new content is under way and the
  * change is `vital`, its failure ends the draft: what is left must not be published as whole. */
 static int edit_content(struct call *call, struct draft *draft, struct change *change, off_t size,
@@ -34,7 +41,7 @@ static int edit_content(struct call *call, struct draft *draft, struct change *c
 	off_t old_size = node->status.size;
 	bool harmless = draft->just_created;
 
-	expect_content(node, size);
+	expect_content(node, first_changed(change), size);
 	change->time = node->status.mtime;
 
 	struct record *record = draft_record(draft, change);

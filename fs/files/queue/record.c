@@ -4,8 +4,6 @@
 #include "../cache/freshness.h"
 #include "../cache/observe.h"
 
-#define STATE(state) (1U << (state))
-
 static const unsigned successors[] = {
 	[RECORD_NEW] = STATE(RECORD_WAITING),
 	[RECORD_WAITING] = STATE(RECORD_SENT) | STATE(RECORD_ENDED),

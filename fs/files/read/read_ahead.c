@@ -1,7 +1,7 @@
 #include "read_ahead.h"
 
-/* The kernel's own read-ahead comes out of order, and after an invalidation, again. */
-#define DISORDER (256 * KIB)
+/* The kernel's own read-ahead comes out of order, so a read may skip this much of its run. */
+#define LONGEST_SKIP (256 * KIB)
 #define KEPT_BEHIND (2 * MIB)
 #define SMALLEST_AHEAD (256 * KIB)
 #define RANGES_A_WINDOW 4 /* At least. */
@@ -58,7 +58,7 @@ static struct run *find_run(struct content *content, off_t offset)
 
 	for (struct run *run = content->runs; run < content->runs + MOST_RUNS; run++) {
 		if (run->used && offset >= MAX(run->start, run->frontier - KEPT_BEHIND) &&
-		    offset - DISORDER <= run->frontier)
+		    offset - LONGEST_SKIP <= run->frontier)
 			return run;
 		if (run->used < oldest->used)
 			oldest = run;

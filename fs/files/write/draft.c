@@ -6,8 +6,6 @@
 
 #define LARGEST_CARRIED MIB /* New content that goes with its publication. */
 
-#define STATE(state) (1U << (state))
-
 static const unsigned successors[] = {
 	[DRAFT_EDITING] = STATE(DRAFT_REPLACING) | STATE(DRAFT_FAILED),
 	[DRAFT_REPLACING] = STATE(DRAFT_PUBLISHING) | STATE(DRAFT_EDITING) | STATE(DRAFT_FAILED),
@@ -336,7 +334,7 @@ void draft_replace(struct draft *draft, enum install how)
 		transition(draft, DRAFT_REPLACING);
 	}
 	draft->written = draft->just_created = draft->appending = false;
-	expect_content(node, 0);
+	expect_content(node, 0, 0);
 }
 
 void draft_replace_if_new(struct draft *draft)

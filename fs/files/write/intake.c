@@ -66,7 +66,8 @@ static void add_block(struct draft *draft, struct block *block, bool append)
 	draft->written = true;
 	draft_note_lead(draft);
 
-	expect_content(node, MAX(node->status.size, block->offset + (off_t)block->length));
+	expect_content(node, block->offset,
+		       MAX(node->status.size, block->offset + (off_t)block->length));
 	node->version.appended_here = appending;
 	if (is_full(draft))
 		draft_seal(draft);
