@@ -14,7 +14,9 @@
 /* The list of groups comes before the signals, and may be long. */
 #define LONGEST_STATUS 16384
 #define LONGEST_ANCESTRY 256
+#define FLAGS_FIELD 9
 #define START_TIME_FIELD 22
+#define PF_SIGNALED 0x400 /* No header exports it. */
 
 #define HARMLESS_BY_DEFAULT                                                                        \
 	(SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |   \
@@ -97,19 +99,30 @@ uint32_t task_realm(void)
 	return (uint32_t)hash_text(boot, namespace.st_ino);
 }
 
-uint32_t task_start_time(pid_t process)
+/* 0 if the thread has gone or died. */
+static uint64_t stat_field(pid_t thread, int number)
 {
 	char path[32], text[1024];
 
-	snprintf(path, sizeof(path), "/proc/%d/stat", (int)process);
+	snprintf(path, sizeof(path), "/proc/%d/stat", (int)thread);
 	read_small_file(path, text, sizeof(text));
 
 	const char *at = strrchr(text, ')');
 	if (!at || starts_with(at, ") Z"))
 		return 0;
-	for (int index = 2; at && index < START_TIME_FIELD; index++)
+	for (int index = 2; at && index < number; index++)
 		at = strchr(at + 1, ' ');
-	return at ? (uint32_t)strtoull(at, NULL, 10) : 0;
+	return at ? strtoull(at, NULL, 10) : 0;
+}
+
+uint32_t task_start_time(pid_t process)
+{
+	return (uint32_t)stat_field(process, START_TIME_FIELD);
+}
+
+bool task_was_killed(pid_t thread)
+{
+	return stat_field(thread, FLAGS_FIELD) & PF_SIGNALED;
 }
 
 size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room)

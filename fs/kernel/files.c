@@ -11,12 +11,6 @@
 #include "reads.h"
 #include "streams.h"
 
-/* For how many seconds of silence the close of an exiting process waits. It is less if the process
- * has been killed while it waited already. A request is silent for about a second once the buffers
- * on the way have taken it. */
-#define EXIT_SILENCE 3.0
-#define KILLED_SILENCE 0.3
-
 /* The reply to a copy counts in 32 bits. */
 #define LONGEST_COPY (1UL << 30)
 
@@ -308,7 +302,7 @@ static void op_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 	request.watch = WATCH_EXIT;
 	request.traffic.link = file->handle->link;
-	request.silence_limit = file->was_abandoned ? KILLED_SILENCE : EXIT_SILENCE;
+	request.waited_before = file->was_abandoned;
 	int r = flush_file(&request.call, file);
 	int unlocked = claims_close(&closer);
 	if (r == 0 && unlocked != -EINTR)

@@ -14,8 +14,21 @@
 #define LOOK_INTERVAL 0.05 /* Seconds. */
 #define OWNER_SHIFT 6
 
+/* For how many seconds of silence the close of an exiting process waits. A request is silent for
+ * about one once the buffers on the way have taken it, but whoever kills wants an end. */
+#define EXIT_SILENCE 3.0
+#define KILLED_SILENCE 1.0
+#define ABANDONED_SILENCE 0.3
+
 #define STOP_SIGNALS                                                                               \
 	(SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGQUIT))
+
+static double silence_limit(const struct request *request)
+{
+	if (request->waited_before)
+		return ABANDONED_SILENCE;
+	return task_was_killed(request->call.pid) ? KILLED_SILENCE : EXIT_SILENCE;
+}
 
 static bool caller_has_left(struct request *request)
 {
@@ -32,7 +45,7 @@ static bool caller_has_left(struct request *request)
 				       kill(request->call.pid, 0) < 0 && errno == ESRCH);
 	if (task.exiting)
 		return request->watch != WATCH_EXIT ||
-		       link_silence(&request->traffic) >= request->silence_limit;
+		       link_silence(&request->traffic) >= silence_limit(request);
 	return task.fatal != 0;
 }
 

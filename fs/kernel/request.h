@@ -25,9 +25,9 @@ struct request {
 	uint64_t epoch; /* See inodes_epoch(). */
 
 	enum caller_watch watch;
-	/* For WATCH_EXIT: wait until no byte has moved on the link for that many seconds. */
+	/* For WATCH_EXIT: wait while bytes move on this link. */
 	struct link_watch traffic;
-	double silence_limit;
+	bool waited_before; /* For the same file, until a signal ended that. */
 
 	/* Private. */
 	double next_look;

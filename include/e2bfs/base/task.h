@@ -19,6 +19,9 @@ struct task_status {
 /* False if the thread is gone, or hidden from us. */
 bool task_status_read(pid_t thread, struct task_status *out);
 
+/* Whether a signal is ending the thread. Ask only about one that is exiting. */
+bool task_was_killed(pid_t thread);
+
 /* From the text of /proc/PID/status. */
 struct task_status task_status_parse(const char *text);
 
