@@ -1,6 +1,7 @@
 """Changes in the sandbox arrive as events: for the cache, for local watchers and for e2bctl."""
 
 import json
+import math
 import os
 import threading
 import time
@@ -119,9 +120,13 @@ def test_what_has_not_changed_is_not_fetched_again(rig):
     assert shell(r.work, status).stdout == b""
     r.guest.sh("echo changed >7/sub/7")
     time.sleep(1.5)
+    fetched, began = r.mnt.counter("files_downloaded"), time.monotonic()
     with r.wire.measure() as moved:
         assert shell(r.work, status).stdout == b" M 7/sub/7\n"
-    assert moved.requests <= 4 and moved.bytes_down < 20_000
+    assert r.mnt.counter("files_downloaded") == fetched
+    # A busy machine has to renew the directories again for each cache_timeout that it takes.
+    rounds = math.ceil(time.monotonic() - began)
+    assert moved.requests <= 4 * rounds and moved.bytes_down < 20_000 * rounds
 
 
 WRITE_MAPPED = """
