@@ -146,3 +146,40 @@ def test_add_unpacks_what_is_an_archive_by_its_content(make_image, context):
     assert sorted(os.listdir(image.root / "kept")) == ["one.bin", "plain"]
     assert image.files("/var/tmp") == {}
     assert "two.bin is unpacked by the image's tar, which needs xz" in image.log
+
+
+def test_directories_that_a_copy_makes_are_its_owners(make_image, context):
+    with tarfile.open(context / "one.tar", "w") as archive:
+        archive.add(context / "a.txt", "a.txt")
+
+    # The image has one user, so its chown only takes notes.
+    image = make_image(r"""FROM a
+        RUN mkdir /fake /old && printf '#!/bin/sh\necho "$@" >>/noted' >/fake/chown
+        RUN chmod +x /fake/chown
+        ENV PATH=/fake:$PATH
+        WORKDIR /work
+        COPY --chown=app pkg/api /srv/api
+        COPY --chown=app:web a.txt b.txt both/
+        COPY --chown=app a.txt /old/new/renamed
+        COPY --chown=app pkg/api /old
+        COPY --chown=app none* /none/
+        COPY pkg/api /roots
+        ADD --chown=app one.tar /unpacked
+        COPY --chown=app <<E /here/doc
+E
+    """)
+    noted = (image.root / "noted").read_text().splitlines()
+    assert [line.removeprefix("-- ") for line in noted if line.startswith("-- ")] == [
+        "app:app /srv", "app:app /srv/api", "app:web both/", "app:app /old/new",
+        "app:app /unpacked", "app:app /here",
+    ]
+    assert image.files("/old/new") == {"renamed": "a.txt"}
+
+
+@pytest.mark.parametrize(
+    "line, scripts",
+    [("pkg .", 0), ("a.txt new", 0), ("pkg /work", 0), ("f1 /usr/local/bin/f", 0), ("f1 f2 a/", 1)],
+)
+def test_directories_cost_a_step_only_if_they_may_be_missing(build, context, line, scripts):
+    (context / "Dockerfile").write_text(f"FROM a\nWORKDIR /work/in\nCOPY --chown=app {line}\n")
+    assert build("--dry-run").stdout.count("RUN (as root)") == scripts

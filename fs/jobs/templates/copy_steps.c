@@ -172,6 +172,23 @@ static void add_parcel(struct copier *copier, const char *const arguments[4],
 	*list = (struct file_list){ 0 };
 }
 
+static void add_directories(struct copier *copier, bool only_parent)
+{
+	const struct copy *copy = copier->copy;
+
+	if (!(only_parent ? copy->parent_exists : copy->destination_exists))
+		steps_add_directories(copier->out->all, copy->destination, only_parent,
+				      copy->owner);
+}
+
+/* Whether the destination may be the new name of one file, and so is not to be made a directory. */
+static bool may_rename(const struct copier *copier)
+{
+	return copier->matches.count == 1 && !S_ISDIR(copier->matches.items[0].mode) &&
+	       !copier->copy->into_directory && !copier->copy->keeps_parents &&
+	       copier->dialect != SOURCE_SDK;
+}
+
 /* Returns 1 if anything is left to copy. */
 static int add_matches(struct copier *copier)
 {
@@ -200,6 +217,7 @@ static int add_matches(struct copier *copier)
 		remark(copier, WARNING, "several files become %.200s, and only the last is kept",
 		       replaced);
 
+	add_directories(copier, may_rename(copier));
 	/* The server would give the files to the present user. Docker gives them to root. */
 	const char *owner = !*copy->owner && copy->follows_user ? "root" : copy->owner;
 	add_parcel(copier, (const char *[]){ layout.source, copy->destination, owner, copy->mode },
@@ -224,6 +242,7 @@ static int add_if_archive(struct copier *copier, const struct match *match)
 		return r;
 
 	AUTO_FREE char *script = unpack_script(copy->destination, copy->owner);
+	add_directories(copier, false);
 	add_parcel(copier, (const char *[]){ UNPACK_NAME, UNPACK_DIRECTORY "/", "root", "" },
 		   &list);
 	steps_add_script_for_root(copier->out->all, script);

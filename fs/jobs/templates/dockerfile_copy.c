@@ -114,12 +114,52 @@ static int read_target(struct parser *parser, const char *destination, struct co
 	return r;
 }
 
+/* The caller owns the result. */
+static char *for_quotes(const struct buf *text)
+{
+	AUTO_BUF quoted = { 0 };
+
+	buf_add_for_quotes(&quoted, buf_text(text));
+	return buf_take(&quoted);
+}
+
+/* Whether the destination, or its parent, is a directory in any image. It then needs no step to
+ * make it, and the build goes on sharing the SDK's cache. */
+static bool surely_exists(const struct parser *parser, const struct copy_target *target,
+			  bool only_parent)
+{
+	static const char *const usual[] = {
+		"bin", "etc", "home/user", "opt", "root", "tmp", "usr/bin", "usr/local/bin", "var",
+	};
+	const char *path = buf_text(&target->destination);
+	AUTO_FREE char *wanted = xasprintf("%s%s", path, only_parent ? "/.." : "");
+	AUTO_FREE char *relative = path_clean(wanted);
+
+	if (has_deferred(path))
+		return false;
+	if (*path != '/' && !parser->workdir)
+		return !*relative;
+
+	AUTO_FREE char *joined = xasprintf("/%s/%s", *path == '/' ? "" : parser->workdir, wanted);
+	AUTO_FREE char *clean = path_clean(joined);
+	for (size_t i = 0; i < COUNT_OF(usual); i++)
+		if (path_below(usual[i], clean))
+			return true;
+	return parser->workdir && path_below(parser->workdir, clean);
+}
+
 static int copy_heredoc(struct parser *parser, struct copy_target *target)
 {
 	AUTO_BUF script = { 0 };
 
 	if (target->heredocs_used == parser->now->heredoc_count)
 		return fail(parser->call, -EINVAL, "a here-document cannot be in a JSON array");
+
+	AUTO_FREE char *destination = for_quotes(&target->destination);
+	AUTO_FREE char *owner = for_quotes(&target->owner);
+	bool only_parent = !ends_with(destination, "/");
+	if (!surely_exists(parser, target, only_parent))
+		steps_add_directories(parser->recipe->steps, destination, only_parent, owner);
 
 	int r = heredoc_copy_script(parser->call, &parser->now->heredocs[target->heredocs_used++],
 				    buf_text(&target->destination), buf_text(&target->owner),
@@ -160,15 +200,6 @@ static bool is_directory(const struct parser *parser, const char *destination)
 	return *destination == '/' && parser->workdir && path_below(parser->workdir, clean);
 }
 
-/* The caller owns the result. */
-static char *for_quotes(const struct buf *text)
-{
-	AUTO_BUF quoted = { 0 };
-
-	buf_add_for_quotes(&quoted, buf_text(text));
-	return buf_take(&quoted);
-}
-
 static int copy_source(struct parser *parser, const char *word, const struct copy_target *target)
 {
 	struct recipe *recipe = parser->recipe;
@@ -198,6 +229,8 @@ static int copy_source(struct parser *parser, const char *word, const struct cop
 		.follows_user = recipe->user && !streq(recipe->user, "root"),
 		.keeps_parents = target->keeps_parents,
 		.unpacks = target->unpacks,
+		.destination_exists = surely_exists(parser, target, false),
+		.parent_exists = surely_exists(parser, target, true),
 	};
 	for (size_t i = 0; i < target->excluded.count; i++)
 		words_add(&copy->excluded, target->excluded.items[i],

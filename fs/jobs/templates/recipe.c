@@ -64,6 +64,40 @@ void steps_add_script_for_root(json_object *steps, const char *script)
 	step_add_argument(steps_add(steps, "RUN", script), "root");
 }
 
+/* Whether it has run, with nothing but copies since. */
+static bool has_just_run(json_object *steps, const char *script)
+{
+	for (size_t i = json_object_array_length(steps); i-- > 0;) {
+		json_object *step = json_object_array_get_idx(steps, i);
+
+		if (!streq(json_get_string(step, "type", ""), "COPY"))
+			return streq(step_argument(step, 0), script);
+	}
+	return false;
+}
+
+void steps_add_directories(json_object *steps, const char *path, bool only_parent,
+			   const char *owner)
+{
+	if (!*owner || streq(owner, "root") || streq(owner, "root:root") || streq(owner, "0") ||
+	    streq(owner, "0:0"))
+		return;
+
+	AUTO_FREE char *script =
+		xasprintf("set -e\n"
+			  "to=\"%s\" owner=\"%s\"\n"
+			  "[[ $owner = *:* ]] || owner=$owner:$owner\n"
+			  "parents() { directory \"$(dirname -- \"$1\")\"; }\n"
+			  "directory() {\n"
+			  "  [[ -e $1 ]] || parents \"$1\"\n"
+			  "  [[ -e $1 ]] || { mkdir -- \"$1\"; chown -- \"$owner\" \"$1\"; }\n"
+			  "}\n"
+			  "%s \"${to:-.}\"",
+			  path, owner, only_parent ? "parents" : "directory");
+	if (!has_just_run(steps, script))
+		steps_add_script_for_root(steps, script);
+}
+
 int steps_check_count(struct call *call, size_t count)
 {
 	if (count <= STEP_LIMIT)

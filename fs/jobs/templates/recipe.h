@@ -18,6 +18,7 @@ struct copy {
 	bool into_directory; /* The destination is sure to be one. */
 	bool follows_user;   /* A USER other than root is in force. */
 	bool keeps_parents, unpacks;
+	bool destination_exists, parent_exists; /* For sure. */
 };
 
 struct recipe {
@@ -48,6 +49,10 @@ int recipe_blame(struct call *call, const struct recipe *recipe, unsigned line, 
 /* The step is borrowed from the array. `argument`, its first, may be NULL. */
 json_object *steps_add(json_object *steps, const char *type, const char *argument);
 void steps_add_script_for_root(json_object *steps, const char *script);
+/* Has the directories that are missing of a path, or of its parent, made for their owner, as Docker
+ * does. The server would leave them to root. Both texts are fit to stand between double quotes. */
+void steps_add_directories(json_object *steps, const char *path, bool only_parent,
+			   const char *owner);
 int steps_check_count(struct call *call, size_t count);
 void step_add_argument(json_object *step, const char *text);
 /* Borrowed, or NULL past the last. */
