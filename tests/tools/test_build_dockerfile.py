@@ -1,6 +1,7 @@
 """A Dockerfile's variables, stages and users come to what Docker makes of them."""
 
 import random
+import shlex
 
 import pytest
 
@@ -154,3 +155,16 @@ def test_commands_run_in_the_chosen_shell(make_image, builder):
     assert (image.root / "out").read_text() == "it's inside\n"
     assert builder.builds[0].started["startCmd"].endswith("pipefail -c 'serve $PORT'")
     assert "note: Dockerfile:3: E2B has no cache mounts" in image.log
+
+
+def test_echo_expands_escapes_as_in_dockers_shell(make_image, builder):
+    in_sh = [r"echo 'a\nb' >/out", r'true &&echo -n x "\tb"']
+    in_bash = [r'echo -e "a\nb"', r"echo $'a\nb'", r"echo a && printf 'b\n'", r"echo a; : 'b\n'"]
+    lines = [f"RUN {command}" for command in in_sh + in_bash]
+    image = make_image("\n".join(["FROM a", *lines, 'SHELL ["bash", "-c"]', r"RUN echo 'c\n'"]))
+
+    steps = builder.builds[0].started["steps"]
+    sent = [step["args"][0] for step in steps if step["type"] == "RUN"]
+    assert [shlex.split(command) for command in sent[:2]] == [["/bin/sh", "-c", c] for c in in_sh]
+    assert sent[2:] == [*in_bash, r"echo 'c\n'"]
+    assert "note: Dockerfile:2: as in Docker, this runs in /bin/sh" in image.log

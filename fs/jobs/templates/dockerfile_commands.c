@@ -55,6 +55,28 @@ static void add_for_shell(const struct parser *parser, const char *command, stru
 	buf_add_quoted(out, command);
 }
 
+/* Whether an echo with no -e is given a quoted \n or \t. Debian's sh expands those, and bash does
+ * not. */
+static bool echoes_escapes(const char *command)
+{
+	AUTO_WORDS words = { 0 };
+	bool in_echo = false;
+
+	words_split(&words, command, '\\');
+	for (size_t i = 0; i < words.count; i++) {
+		const char *word = words.items[i];
+
+		if (in_echo && strchr("'\"", *word) && (strstr(word, "\\n") || strstr(word, "\\t")))
+			return true;
+		if (ends_with(word, "echo"))
+			in_echo = streq(word, "echo") || strchr(";&|(", word[strlen(word) - 5]);
+		else if (strchr(";&|", *word) || ends_with(word, ";") ||
+			 (*word == '-' && !word[1 + strspn(word + 1, "ne")] && strchr(word, 'e')))
+			in_echo = false;
+	}
+	return false;
+}
+
 int parse_run(struct parser *parser)
 {
 	const struct instruction *now = parser->now;
@@ -81,7 +103,16 @@ int parse_run(struct parser *parser)
 		buf_add_joined(&command, &words);
 	} else {
 		heredoc_run_script(now->arguments, now->heredocs, now->heredoc_count, &script);
-		add_for_shell(parser, buf_text(&script), &command);
+		if (parser->shell.count == 0 && !parser->names_bash &&
+		    echoes_escapes(now->arguments)) {
+			remark(parser, NOTE,
+			       "as in Docker, this runs in /bin/sh, since bash's echo would keep "
+			       "its \\n or \\t: name bash with SHELL if you want that");
+			buf_puts(&command, "/bin/sh -c ");
+			buf_add_quoted(&command, buf_text(&script));
+		} else {
+			add_for_shell(parser, buf_text(&script), &command);
+		}
 	}
 	steps_add(parser->recipe->steps, "RUN", buf_text(&command));
 	return 0;
@@ -110,6 +141,7 @@ int parse_shell(struct parser *parser)
 	if (parser->shell.count == 0)
 		return fail(parser->call, -EINVAL,
 			    "SHELL needs a JSON array, such as [\"/bin/bash\", \"-c\"]");
+	parser->names_bash = streq(basename(parser->shell.items[0]), "bash");
 	if (is_servers_shell(&parser->shell))
 		words_free(&parser->shell);
 	return 0;

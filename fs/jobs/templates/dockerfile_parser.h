@@ -35,6 +35,7 @@ struct parser {
 
 	bool in_last_stage, stage_has_command;
 	struct words shell; /* Empty for the server's own. */
+	bool names_bash;    /* If not, the server's only stands in for Docker's sh. */
 	struct command command, entrypoint;
 	bool has_workdir;
 	char *workdir; /* Clean, or NULL if only the server knows it. */
