@@ -168,3 +168,9 @@ def test_echo_expands_escapes_as_in_dockers_shell(make_image, builder):
     assert [shlex.split(command) for command in sent[:2]] == [["/bin/sh", "-c", c] for c in in_sh]
     assert sent[2:] == [*in_bash, r"echo 'c\n'"]
     assert "note: Dockerfile:2: as in Docker, this runs in /bin/sh" in image.log
+
+
+@pytest.mark.parametrize("rest, started", [("", None), ('CMD ["serve"]', "serve")])
+def test_an_empty_entrypoint_is_none(make_image, builder, rest, started):
+    make_image(f'FROM a\nENTRYPOINT [""]\n{rest}')
+    assert builder.builds[0].started.get("startCmd") == started

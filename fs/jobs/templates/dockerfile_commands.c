@@ -174,7 +174,13 @@ int parse_entrypoint(struct parser *parser)
 {
 	if (!parser->stage_has_command)
 		words_free(&parser->command.words);
-	return read_command(parser, &parser->entrypoint);
+
+	struct words *words = &parser->entrypoint.words;
+	int r = read_command(parser, &parser->entrypoint);
+	/* Docker takes [""] for none. */
+	if (words->count == 1 && !*words->items[0])
+		words_free(words);
+	return r;
 }
 
 char *start_command(const struct parser *parser)
