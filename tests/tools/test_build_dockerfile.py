@@ -174,3 +174,12 @@ def test_echo_expands_escapes_as_in_dockers_shell(make_image, builder):
 def test_an_empty_entrypoint_is_none(make_image, builder, rest, started):
     make_image(f'FROM a\nENTRYPOINT [""]\n{rest}')
     assert builder.builds[0].started.get("startCmd") == started
+
+
+@pytest.mark.parametrize(
+    "last, flags, name",
+    [("AS Prod", [], "prod"), ("", [], "default"), ("AS prod", ["--target=base"], "base")],
+)
+def test_the_target_stage_has_its_name(make_image, last, flags, name):
+    image = make_image(f"FROM a AS base\nARG TARGETSTAGE\nFROM base {last}\n", *flags)
+    assert image.env == {"TARGETSTAGE": name}

@@ -1,5 +1,6 @@
 #include "dockerfile_parser.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 struct instructions {
@@ -150,8 +151,25 @@ static int read_instructions(struct parser *parser, struct instructions *out)
 	}
 }
 
+/* With no target, TARGETSTAGE is the name of the last stage, if that has one. */
+static void name_target_stage(struct parser *parser, const struct instructions *instructions)
+{
+	AUTO_WORDS words = { 0 };
+
+	for (size_t i = instructions->count; i-- > 0 && words.count == 0;)
+		if (!strcasecmp(instructions->items[i].keyword, "FROM"))
+			words_split(&words, instructions->items[i].arguments, parser->escape);
+	if (parser->file->target || words.count != 3)
+		return;
+
+	for (char *at = words.items[2]; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	json_set_string(parser->variables.global, "TARGETSTAGE", words.items[2]);
+}
+
 static int parse_preamble(struct parser *parser, const struct instructions *instructions)
 {
+	name_target_stage(parser, instructions);
 	for (size_t i = 0; i < instructions->count; i++) {
 		parser->now = &instructions->items[i];
 		const struct keyword *keyword = find_keyword(parser->now->keyword);
