@@ -183,3 +183,8 @@ def test_an_empty_entrypoint_is_none(make_image, builder, rest, started):
 def test_the_target_stage_has_its_name(make_image, last, flags, name):
     image = make_image(f"FROM a AS base\nARG TARGETSTAGE\nFROM base {last}\n", *flags)
     assert image.env == {"TARGETSTAGE": name}
+
+
+def test_a_build_argument_overrides_the_target_stage(make_image, builder):
+    image = make_image("FROM a:$TARGETSTAGE AS prod\n", "--build-arg=TARGETSTAGE=mine")
+    assert builder.builds[0].started["fromImage"] == "a:mine" and "warning" not in image.log

@@ -159,7 +159,8 @@ static void name_target_stage(struct parser *parser, const struct instructions *
 	for (size_t i = instructions->count; i-- > 0 && words.count == 0;)
 		if (!strcasecmp(instructions->items[i].keyword, "FROM"))
 			words_split(&words, instructions->items[i].arguments, parser->escape);
-	if (parser->file->target || words.count != 3)
+	if (parser->file->target || words.count != 3 ||
+	    json_get_string(parser->file->arguments, "TARGETSTAGE", NULL))
 		return;
 
 	for (char *at = words.items[2]; *at; at++)

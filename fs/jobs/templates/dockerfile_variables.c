@@ -33,7 +33,9 @@ void variables_init(struct variables *variables, const struct dockerfile *file)
 				json_get_string(file->arguments, name, platform[i / 2][1]));
 		add_key(variables->declared, name);
 	}
-	json_set_string(variables->global, "TARGETSTAGE", file->target ?: "default");
+	json_set_string(variables->global, "TARGETSTAGE",
+			json_get_string(file->arguments, "TARGETSTAGE", file->target ?: "default"));
+	add_key(variables->declared, "TARGETSTAGE");
 }
 
 void variables_free(struct variables *variables)
