@@ -1,5 +1,6 @@
 """A Dockerfile's variables, stages and users come to what Docker makes of them."""
 
+import os
 import random
 import shlex
 
@@ -188,3 +189,20 @@ def test_the_target_stage_has_its_name(make_image, last, flags, name):
 def test_a_build_argument_overrides_the_target_stage(make_image, builder):
     image = make_image("FROM a:$TARGETSTAGE AS prod\n", "--build-arg=TARGETSTAGE=mine")
     assert builder.builds[0].started["fromImage"] == "a:mine" and "warning" not in image.log
+
+
+@pytest.mark.parametrize(
+    "run, written, in_sh",
+    [
+        ("echo key='a\\nb' >/out", "key=a\nb\n", True),
+        ("<<E\n# It's a script.\ntrue\necho 'a\\nb' >/out\nE", "a\nb\n", True),
+        ("<<E\necho\nprintf 'a\\n' >/out\nE", "a\n", False),
+        ("<<E\n#!/bin/bash\necho 'a\\nb' >/out\nE", "a\\nb\n", False),
+        ("cat <<E >/out\necho 'a\\nb'\nE", "echo 'a\\nb'\n", False),
+    ],
+)
+def test_echo_is_found_only_where_dockers_shell_runs_it(make_image, run, written, in_sh):
+    image = make_image(f"FROM a\nRUN {run}\n")
+    assert ("this runs in /bin/sh" in image.log) == in_sh
+    if not in_sh or os.path.realpath("/bin/sh").endswith("dash"):
+        assert (image.root / "out").read_text() == written

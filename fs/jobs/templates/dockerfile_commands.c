@@ -57,16 +57,33 @@ static void add_for_shell(const struct parser *parser, const char *command, stru
 
 /* Whether an echo with no -e is given a quoted \n or \t. Debian's sh expands those, and bash does
  * not. */
-static bool echoes_escapes(const char *command)
+static bool echoes_escapes(const char *script)
 {
-	AUTO_WORDS words = { 0 };
+	AUTO_BUF spaced = { 0 };
 	bool in_echo = false;
 
-	words_split(&words, command, '\\');
-	for (size_t i = 0; i < words.count; i++) {
-		const char *word = words.items[i];
+	/* Makes a word of each line's end, unless the line goes on. */
+	for (const char *at = script; *at; at++) {
+		if (*at == '\n')
+			buf_puts(&spaced, " \n ");
+		else if (starts_with(at, "\\\n"))
+			at++;
+		else
+			buf_putc(&spaced, *at);
+	}
 
-		if (in_echo && strchr("'\"", *word) && (strstr(word, "\\n") || strstr(word, "\\t")))
+	for (const char *at = buf_text(&spaced); *(at = skip_blanks(at));) {
+		if (*at == '\n' || *at == '#') {
+			at += strcspn(at, "\n") ?: 1;
+			in_echo = false;
+			continue;
+		}
+		AUTO_FREE char *word = xstrndup(at, word_length(at, '\\', NULL));
+		const char *quote = strpbrk(word, "'\"");
+
+		at += strlen(word);
+		if (in_echo && quote && (*word != '$' || word[1] != '\'') &&
+		    (strstr(quote, "\\n") || strstr(quote, "\\t")))
 			return true;
 		if (ends_with(word, "echo"))
 			in_echo = streq(word, "echo") || strchr(";&|(", word[strlen(word) - 5]);
@@ -102,9 +119,10 @@ int parse_run(struct parser *parser)
 	if (is_json) {
 		buf_add_joined(&command, &words);
 	} else {
-		heredoc_run_script(now->arguments, now->heredocs, now->heredoc_count, &script);
+		bool is_body = heredoc_run_script(now->arguments, now->heredocs, now->heredoc_count,
+						  &script);
 		if (parser->shell.count == 0 && !parser->names_bash &&
-		    echoes_escapes(now->arguments)) {
+		    echoes_escapes(is_body ? buf_text(&script) : now->arguments)) {
 			remark(parser, NOTE,
 			       "as in Docker, this runs in /bin/sh, since bash's echo would keep "
 			       "its \\n or \\t: name bash with SHELL if you want that");

@@ -83,21 +83,24 @@ static void add_program_script(const char *name, const char *content, struct buf
 	buf_printf(script, "E2B_EXIT=$?; rm -f %s; exit $E2B_EXIT", quoted.data);
 }
 
-void heredoc_run_script(const char *command, const struct heredoc *heredocs, size_t count,
+bool heredoc_run_script(const char *command, const struct heredoc *heredocs, size_t count,
 			struct buf *script)
 {
 	if (count == 1 && heredoc_parse_marker(command, NULL) == strlen(command)) {
 		AUTO_FREE char *content = content_of(heredocs);
-		if (starts_with(content, "#!"))
+		bool is_program = starts_with(content, "#!");
+
+		if (is_program)
 			add_program_script(heredocs->name, content, script);
 		else
 			buf_puts(script, content);
-		return;
+		return !is_program;
 	}
 
 	buf_puts(script, command);
 	for (size_t i = 0; i < count; i++)
 		buf_printf(script, "\n%s%s", buf_text(&heredocs[i].body), heredocs[i].name);
+	return false;
 }
 
 static bool is_substitution(const char *text)

@@ -18,8 +18,9 @@ void heredoc_free(struct heredoc *heredoc);
  * marker's length. Else returns 0. */
 size_t heredoc_parse_marker(const char *text, struct heredoc *out);
 
-/* The script for a RUN whose command has these here-documents. */
-void heredoc_run_script(const char *command, const struct heredoc *heredocs, size_t count,
+/* The script for a RUN whose command has these here-documents. Returns whether it is simply
+ * the text of one. */
+bool heredoc_run_script(const char *command, const struct heredoc *heredocs, size_t count,
 			struct buf *script);
 
 /* The script for a COPY of a here-document. `destination` and `owner` are as in deferred.h.
