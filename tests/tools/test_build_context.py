@@ -164,15 +164,17 @@ def test_directories_that_a_copy_makes_are_its_owners(make_image, context):
         COPY --chown=app pkg/api /old
         COPY --chown=app none* /none/
         COPY pkg/api /roots
+        COPY --chown=70 pkg/api /number
         ADD --chown=app one.tar /unpacked
         COPY --chown=app <<E /here/doc
 E
     """)
     noted = (image.root / "noted").read_text().splitlines()
     assert [line.removeprefix("-- ") for line in noted if line.startswith("-- ")] == [
-        "app:app /srv", "app:app /srv/api", "app:web both/", "app:app /old/new",
-        "app:app /unpacked", "app:app /here",
+        "app: /srv", "app: /srv/api", "app:web both/", "app: /old/new", "70:70 /number",
+        "app: /unpacked", "app: /here",
     ]
+    assert {"app: /here/doc", "-hR app: /var/tmp/e2bfs-add/files"} <= set(noted)
     assert image.files("/old/new") == {"renamed": "a.txt"}
 
 
@@ -183,3 +185,11 @@ E
 def test_directories_cost_a_step_only_if_they_may_be_missing(build, context, line, scripts):
     (context / "Dockerfile").write_text(f"FROM a\nWORKDIR /work/in\nCOPY --chown=app {line}\n")
     assert build("--dry-run").stdout.count("RUN (as root)") == scripts
+
+
+def test_an_owner_may_have_no_group_of_its_name(make_image):
+    owners = ["nobody", "app", "app:web", "70", "root"]
+    image = make_image("FROM a\n" + "".join(f"COPY --chown={who} a.txt /\n" for who in owners))
+    assert image.owners == ["nobody:", *owners[1:]]
+    assert image.log.count("takes the group") == 1
+    assert "note: Dockerfile:3: E2B takes the group to be app too" in image.log

@@ -44,6 +44,21 @@ static const char *const differences[][2] = {
 		   "COPY|.|/f/||  .hid .hid/c.py a.py n.json pkg pkg/b.py\n"
 		   "COPY|*.{md,txt}|/g/|| README.md file1.txt file10.txt file2.txt\n"
 		   "USER|user\nWORKDIR|/home/user\n" },
+	/* The second file would stay in root's group. */
+	{ "copy-heredocs",
+	  "debian:12\n"
+	  "RUN|E2B_HEREDOC_DEST=/etc/app.conf\n"
+	  "if [ -d \"$E2B_HEREDOC_DEST\" ]; then E2B_HEREDOC_DEST=\"$E2B_HEREDOC_DEST\"/EOF; fi\n"
+	  "mkdir -p \"$(dirname \"$E2B_HEREDOC_DEST\")\" && cat <<E2B_HEREDOC_EOF "
+	  ">\"$E2B_HEREDOC_DEST\"\n"
+	  "home=$HOME ${A:-b} \\$kept \\$(date) \\`id\\` ab\n"
+	  "E2B_HEREDOC_EOF|root\n"
+	  "RUN|E2B_HEREDOC_DEST=/usr/local/bin/run.sh\n"
+	  "mkdir -p \"$(dirname \"$E2B_HEREDOC_DEST\")\" && "
+	  "cat <<'E2B_HEREDOC_run_sh' >\"$E2B_HEREDOC_DEST\"\necho $1\nE2B_HEREDOC_run_sh\n"
+	  "owner=app\n" ADD_OWNERS_GROUP "chown \"$owner\" \"$E2B_HEREDOC_DEST\"\n"
+	  "chmod 755 \"$E2B_HEREDOC_DEST\"|root\n"
+	  "USER|user\nWORKDIR|/home/user\n" },
 	/* The SDK refuses these, and Docker does not. */
 	{ "ignored-dir-with-reincluded-child-as-source",
 	  "debian:12\nCOPY|docs|/docs|| docs/keep.txt\nUSER|user\nWORKDIR|/home/user\n" },

@@ -189,6 +189,25 @@ static bool may_rename(const struct copier *copier)
 	       copier->dialect != SOURCE_SDK;
 }
 
+static const char *choose_owner(struct copier *copier)
+{
+	const char *owner = copier->copy->owner;
+
+	/* The server would give the files to the present user. Docker gives them to root. */
+	if (!*owner && copier->copy->follows_user)
+		return "root";
+	/* The server adds a group of the same name, and goes on if chown fails. Debian has none for
+	 * nobody; of other users, only the image knows. */
+	if (streq(owner, "nobody"))
+		return "nobody:";
+	if (owner[strspn(owner, "0123456789")] && !strchr(owner, ':') && !streq(owner, "root"))
+		remark(copier, NOTE,
+		       "E2B takes the group to be %.80s too: if that is not the user's, write "
+		       "--chown=%.80s:GROUP",
+		       owner, owner);
+	return owner;
+}
+
 /* Returns 1 if anything is left to copy. */
 static int add_matches(struct copier *copier)
 {
@@ -218,8 +237,7 @@ static int add_matches(struct copier *copier)
 		       replaced);
 
 	add_directories(copier, may_rename(copier));
-	/* The server would give the files to the present user. Docker gives them to root. */
-	const char *owner = !*copy->owner && copy->follows_user ? "root" : copy->owner;
+	const char *owner = choose_owner(copier);
 	add_parcel(copier, (const char *[]){ layout.source, copy->destination, owner, copy->mode },
 		   &list);
 	return 1;

@@ -4,6 +4,7 @@
 
 #include "deferred.h"
 #include "expand.h"
+#include "recipe.h"
 
 #define TARGET "\"$E2B_HEREDOC_DEST\""
 
@@ -176,7 +177,11 @@ int heredoc_copy_script(struct call *call, const struct heredoc *heredoc, const 
 	add_target(destination, heredoc->name, script);
 	buf_puts(script, "mkdir -p \"$(dirname " TARGET ")\" && ");
 	buf_printf(script, "cat <<%s%s%s >" TARGET "\n%s%s", quote, end, quote, content, end);
-	if (*owner) {
+	if (*owner && !strchr(owner, ':') && !streq(owner, "root")) {
+		buf_puts(script, "\nowner=");
+		buf_add_for_script(script, owner);
+		buf_puts(script, "\n" ADD_OWNERS_GROUP "chown \"$owner\" " TARGET);
+	} else if (*owner) {
 		buf_puts(script, "\nchown ");
 		buf_add_for_script(script, owner);
 		buf_puts(script, " " TARGET);

@@ -85,8 +85,7 @@ void steps_add_directories(json_object *steps, const char *path, bool only_paren
 
 	AUTO_FREE char *script =
 		xasprintf("set -e\n"
-			  "to=\"%s\" owner=\"%s\"\n"
-			  "[[ $owner = *:* ]] || owner=$owner:$owner\n"
+			  "to=\"%s\" owner=\"%s\"\n" ADD_OWNERS_GROUP
 			  "parents() { directory \"$(dirname -- \"$1\")\"; }\n"
 			  "directory() {\n"
 			  "  [[ -e $1 ]] || parents \"$1\"\n"

@@ -7,6 +7,9 @@
 
 #define STEP_LIMIT 2000
 
+/* A line of bash that gives $owner a group as Docker does: a name's own, or the same number. */
+#define ADD_OWNERS_GROUP "case $owner in *:*) ;; *[!0-9]*) owner+=: ;; *) owner+=:$owner ;; esac\n"
+
 /* One source of a COPY or an ADD. */
 struct copy {
 	unsigned line;

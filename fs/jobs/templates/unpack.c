@@ -2,6 +2,8 @@
 
 #include <archive.h>
 
+#include "recipe.h"
+
 #define BLOCK_SIZE 10240
 
 DEFINE_CLEANUP(struct archive, archive_read_free)
@@ -53,9 +55,7 @@ char *unpack_script(const char *destination, const char *owner)
 	buf_puts(&script, "mkdir -p -- \"${to:=.}\"\n");
 	if (*owner)
 		buf_printf(&script,
-			   "owner=\"%s\"\n"
-			   "[[ $owner = *:* ]] || owner=$owner:$owner\n"
-			   "mkdir $from/files\n"
+			   "owner=\"%s\"\n" ADD_OWNERS_GROUP "mkdir $from/files\n"
 			   "tar -xpf $from/" UNPACK_NAME " -C $from/files\n"
 			   "chown -hR \"$owner\" $from/files\n"
 			   "tar -cf $from/" UNPACK_NAME " -C $from/files .\n",
