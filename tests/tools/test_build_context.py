@@ -193,3 +193,11 @@ def test_an_owner_may_have_no_group_of_its_name(make_image):
     assert image.owners == ["nobody:", *owners[1:]]
     assert image.log.count("takes the group") == 1
     assert "note: Dockerfile:3: E2B takes the group to be app too" in image.log
+
+
+@pytest.mark.parametrize(
+    "line, noted", [("700 pkg /new", True), ("755 pkg /new", False), ("600 a.txt /etc/a", False)]
+)
+def test_new_directories_do_not_take_the_mode(build, context, line, noted):
+    (context / "Dockerfile").write_text(f"FROM a\nCOPY --chmod={line}\n")
+    assert ("gets mode 0755, not" in build("--dry-run").stdout) == noted

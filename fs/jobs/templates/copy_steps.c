@@ -176,9 +176,16 @@ static void add_directories(struct copier *copier, bool only_parent)
 {
 	const struct copy *copy = copier->copy;
 
-	if (!(only_parent ? copy->parent_exists : copy->destination_exists))
-		steps_add_directories(copier->out->all, copy->destination, only_parent,
-				      copy->owner);
+	if (only_parent ? copy->parent_exists : copy->destination_exists)
+		return;
+	steps_add_directories(copier->out->all, copy->destination, only_parent, copy->owner);
+	/* Docker's 0644 would shut out the user of a sandbox, who is seldom root. */
+	if (*copy->mode >= '0' && *copy->mode <= '7' && !streq(copy->mode, "0755"))
+		remark(copier, NOTE,
+		       "a directory that has to be made for this gets mode 0755, not %s as in "
+		       "Docker: "
+		       "use RUN chmod if that matters",
+		       copy->mode);
 }
 
 /* Whether the destination may be the new name of one file, and so is not to be made a directory. */
