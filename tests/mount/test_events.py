@@ -152,6 +152,15 @@ def test_a_change_that_raises_no_event_still_shows(work, guest, change):
         wait_until(lambda: (work / "d/f").read_text() == "new", "the change", timeout=10)
 
 
+@pytest.mark.parametrize("start", [": >f", "rm f; : >f"])
+def test_a_file_is_not_taken_for_empty_on_the_word_of_an_event(rig, start):
+    far = rig(LONG_CACHE, rtt=0.3)
+    far.guest.write("f", "old")
+    shell(far.work, "ls -l")
+    far.guest.sh(f"sleep 0.5; {start}; sleep 0.5; echo newer >>f")
+    assert (far.work / "f").stat().st_size != 0
+
+
 def test_a_storm_costs_little_and_leaves_the_cache_right(rig):
     r = rig(LONG_CACHE, "memory=8M")
     r.guest.sh("mkdir modules; echo old >busy")

@@ -96,6 +96,7 @@ struct node {
 		off_t size;
 		struct timespec mtime, ctime;
 		bool guess_shown, meddled;
+		double doubted_at; /* Unlike the node's, it ends with the next sighting. */
 	} seen;
 
 	/* freshness.c's. */

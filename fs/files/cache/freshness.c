@@ -57,7 +57,7 @@ double name_life(const struct node *node)
 double status_life(const struct node *node)
 {
 	const struct files *files = node->files;
-	double doubted_at = node->doubted_at;
+	double doubted_at = MAX(node->doubted_at, node->seen.doubted_at);
 
 	if (status_is_ahead(node))
 		return files->options.cache_timeout;
@@ -112,6 +112,11 @@ void vouch_for(struct vouch *vouch, double asked)
 void doubt_node(struct node *node)
 {
 	node->doubted_at = monotonic_now();
+}
+
+void doubt_sighting(struct node *node)
+{
+	node->seen.doubted_at = monotonic_now();
 }
 
 void doubt_all(struct files *files)

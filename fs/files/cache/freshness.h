@@ -26,6 +26,8 @@ bool listing_is_ageing(const struct node *directory);
 void vouch_for(struct vouch *vouch, double asked);
 
 void doubt_node(struct node *node);
+/* Only its status, and only until the next sighting, which may be an event's. */
+void doubt_sighting(struct node *node);
 void doubt_all(struct files *files);
 /* Only what was asked by then. */
 void doubt_all_before(struct files *files, double when);

@@ -47,6 +47,7 @@ static void remember(struct node *node, const struct sighting *sighting, double 
 	node->seen.size = seen->size;
 	node->seen.mtime = seen->mtime;
 	node->seen.ctime = seen->ctime;
+	node->seen.doubted_at = 0;
 	vouch_for(&node->status_vouch, asked);
 	node->status_vouch.heard = monotonic_now();
 }

@@ -52,10 +52,13 @@ static void take_spot(const struct news *news, struct node *directory, const str
 		return;
 	observe_name(directory, spot->name, file, spot->stamp, news->asked);
 
-	/* A name that has just gone is often about to come back. */
+	/* A name that has just gone is often about to come back, and an empty file to be filled.
+	 * tar would not even open that to find out. */
 	struct node *child = node_child(directory, spot->name);
 	if (child->state == NODE_ABSENT)
 		doubt_node(child);
+	else if (S_ISREG(child->status.mode) && child->status.size == 0)
+		doubt_sighting(child);
 }
 
 static struct node *directory_of(const struct news *news, const struct spot *spot)
