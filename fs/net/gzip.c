@@ -60,7 +60,8 @@ static void add_stored_block(struct buf *out, const uint8_t *bytes, size_t lengt
 static size_t try_deflate(enum gzip_effort effort, const void *bytes, size_t length,
 			  struct buf *out)
 {
-	AUTO_FREE struct deflater *deflater = xmalloc(sizeof(*deflater));
+	/* What lies in the workspace can change the output, and a context is packed twice. */
+	AUTO_FREE struct deflater *deflater = NEW(struct deflater);
 	struct isal_zstream *stream = &deflater->stream;
 
 	isal_deflate_stateless_init(stream);
