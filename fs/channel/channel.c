@@ -82,6 +82,7 @@ int channel_check(struct call *call, const struct wire *reader)
 static void route_free(struct route *route)
 {
 	switchboard_free(route->board);
+	budget_free(route->awaited.budget);
 	free(route->channel.user.name);
 	free(route->channel.user.groups);
 	free(route->channel.user.home);
@@ -104,6 +105,7 @@ int channel_open(struct call *call, struct envd *envd, const char *mount_id, boo
 	gauge_init(&route->channel.upload_gauge);
 	gauge_init(&route->channel.download_gauge);
 	route->channel.compresses = compresses;
+	budget_open(budget_new(AWAITED_BUDGET), &route->awaited);
 	route->envd = envd;
 	route->board = switchboard_new(&route->channel, envd);
 

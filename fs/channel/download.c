@@ -10,7 +10,16 @@ struct counted {
 	struct envd_range range;
 	struct tally *tally;
 	size_t reported;
+	struct budget_account *awaited;
+	size_t charge;
 };
+
+static void discharge(struct counted *counted, size_t bytes)
+{
+	bytes = MIN(bytes, counted->charge);
+	counted->charge -= bytes;
+	budget_give(counted->awaited, bytes);
+}
 
 static void count(struct envd_range *range)
 {
@@ -18,6 +27,7 @@ static void count(struct envd_range *range)
 
 	if (counted->tally)
 		counted->tally->bytes += range->filled - counted->reported;
+	discharge(counted, range->filled - counted->reported);
 	counted->reported = range->filled;
 }
 
@@ -44,10 +54,15 @@ int download_body(struct retry *retry, struct route *route, struct line *line)
 			   .length = line->outbox_length,
 			   .progress = count },
 		.tally = line->question->tally,
+		.awaited = &route->awaited,
+		.charge = line->question->unhurried ? line->outbox_length : 0,
 	};
-	double began = monotonic_now();
-	int r;
 
+	int r = counted.charge ? budget_take(retry->call, counted.awaited, counted.charge) : 0;
+	if (r < 0)
+		return r;
+
+	double began = monotonic_now();
 	do {
 		r = try_download(retry, route, &counted.range);
 		if (r == -EAGAIN && counted.tally)
@@ -55,6 +70,7 @@ int download_body(struct retry *retry, struct route *route, struct line *line)
 		if (r == -EAGAIN && counted.range.filled)
 			pace_failed(pace, line->outbox_length);
 	} while (retry_again(retry, &r));
+	discharge(&counted, counted.charge);
 
 	if (r == -ENOENT || (r == 0 && counted.range.filled < line->outbox_length))
 		return fail(retry->call, -EAGAIN, "a reply was gone before it could be fetched");

@@ -2,14 +2,21 @@
  * Threads: call from any thread. Fields are read-only unless atomic. */
 #pragma once
 
+#include <e2bfs/base/budget.h>
+
 #include "switchboard.h"
+
+/* Downloads that begin together share the link and end together, and it then idles until the next
+ * have been asked for. So each waits until those before it are partly here. */
+#define AWAITED_BUDGET (6 * LARGEST_REQUEST)
 
 struct route {
 	struct channel channel;
 	struct envd *envd;
 	struct switchboard *board;
 	atomic_ullong files_named, pipes_named;
-	atomic_bool pipes_refused; /* The server writes only to regular files. */
+	atomic_bool pipes_refused;     /* The server writes only to regular files. */
+	struct budget_account awaited; /* Bytes that unhurried downloads have yet to receive. */
 };
 
 /* Uploads the line's request, in as many pieces as the link needs. It may return early, with any
