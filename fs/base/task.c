@@ -1,5 +1,6 @@
 #include <e2bfs/base/task.h>
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 
 /* The list of groups comes before the signals, and may be long. */
 #define LONGEST_STATUS 16384
+#define DESCRIPTOR_TEXT 256
 #define LONGEST_ANCESTRY 256
 #define FLAGS_FIELD 9
 #define START_TIME_FIELD 22
@@ -125,23 +127,58 @@ bool task_was_killed(pid_t thread)
 	return stat_field(thread, FLAGS_FIELD) & PF_SIGNALED;
 }
 
-size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room)
+/* Gives the text of the next descriptor in a directory such as /proc/PID/fdinfo. */
+static bool next_descriptor(DIR *descriptors, pid_t thread, char *text, size_t size)
+{
+	for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+		AUTO_FREE char *path = xasprintf("/proc/%d/fdinfo/%s", (int)thread, entry->d_name);
+		if (read_small_file(path, text, size) > 0)
+			return true;
+	}
+	return false;
+}
+
+static DIR *open_descriptors(pid_t thread)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/fdinfo", (int)thread);
-	DIR *descriptors = opendir(path);
+
+	return opendir(path);
+}
+
+static bool may_have_open(pid_t thread, uint64_t inode)
+{
+	AUTO(closedirp) DIR *descriptors = open_descriptors(thread);
+	char text[DESCRIPTOR_TEXT];
+
+	/* Linux before 5.14 does not name the inode. */
+	while (next_descriptor(descriptors, thread, text, sizeof(text)))
+		if (field(text, "\nino:", 10) == inode || !strstr(text, "\nino:"))
+			return true;
+	return !descriptors && errno != ENOENT;
+}
+
+bool task_may_have_open(pid_t thread, uint64_t inode)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", (int)thread, (int)thread);
+	char children[LONGEST_STATUS];
+
+	if (may_have_open(thread, inode) || read_small_file(path, children, sizeof(children)) < 0)
+		return true;
+	for (char *at = children; isdigit(*at); at += strspn(at, " "))
+		if (may_have_open((pid_t)strtol(at, &at, 10), inode))
+			return true;
+	return false;
+}
+
+size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room)
+{
+	AUTO(closedirp) DIR *descriptors = open_descriptors(thread);
+	char text[DESCRIPTOR_TEXT];
 	size_t count = 0;
 
-	if (!descriptors)
-		return count;
-	for (const struct dirent *entry; count < room && (entry = readdir(descriptors));) {
-		AUTO_FREE char *name = xasprintf("%s/%s", path, entry->d_name);
-		char text[256];
-		if (read_small_file(name, text, sizeof(text)) <= 0 ||
-		    field(text, "\nino:", 10) != inode ||
-		    (field(text, "\nflags:", 8) & O_ACCMODE) == O_WRONLY)
-			continue;
-		positions[count++] = (off_t)field(text, "pos:", 10);
-	}
-	closedir(descriptors);
+	while (count < room && next_descriptor(descriptors, thread, text, sizeof(text)))
+		if (field(text, "\nino:", 10) == inode &&
+		    (field(text, "\nflags:", 8) & O_ACCMODE) != O_WRONLY)
+			positions[count++] = (off_t)field(text, "pos:", 10);
 	return count;
 }

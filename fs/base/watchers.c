@@ -6,12 +6,11 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
+#include <e2bfs/base/localfs.h>
 #include <e2bfs/base/text.h>
 
 #define INOTIFY_LINK "anon_inode:inotify"
 #define MINOR_BITS 20 /* In the kernel's own device numbers. */
-
-DEFINE_CLEANUP(DIR, closedir)
 DEFINE_CLEANUP(FILE, fclose)
 
 struct search {

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import E2BCTL, run, wait_until
+from harness import E2BCTL, require_program, run, wait_until
 from harness.rig import KIB, MIB, failing_with
 from harness.sides import conversing, python, shell
 from harness.trees import fails_with, opened, random_bytes
@@ -156,6 +156,17 @@ def test_nothing_is_destroyed_after_a_failure_until_a_barrier_reports_it(cramped
         complaint = remover.communicate()[1]
     assert remover.returncode == 0, complaint
     assert not sandbox.guest.exists("src")
+
+
+def test_no_extended_attribute_is_removed_after_a_failure(cramped):
+    require_program("setfattr")
+    sandbox = cramped(writeback=False)
+    sandbox.guest.sh("setfattr -n user.tag -v kept src/0")
+    wait_until(lambda: os.listxattr(sandbox.work / "src/0"), "the attribute")
+    with deferring(sandbox, f"{ARCHIVE} && read -r && setfattr -x user.tag src/0") as writer:
+        wait_for_failure(sandbox.mnt, "src.tar")
+        writer.communicate("\n")
+    assert sandbox.guest.sh("getfattr --only-values -n user.tag src/0") == "kept"
 
 
 OPENINGS = {

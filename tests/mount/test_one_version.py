@@ -12,7 +12,7 @@ import pytest
 from harness import run, wait_until
 from harness.jobs import numbers
 from harness.rig import assert_same, failing_with
-from harness.sides import conversing, noticed, python, shell
+from harness.sides import background, conversing, noticed, python, shell
 from harness.trees import MIB, opened, random_bytes
 
 STALE = os.strerror(errno.ESTALE).encode()
@@ -269,3 +269,52 @@ def test_growth_from_here_does_not_hide_a_rewrite(mount, guest, way, rewritten):
                 os.read(reader, 1000)
         else:
             assert os.read(reader, 1000) == b"B" * 100 + bytes(4)
+
+
+APPEND_BUSILY = """
+import itertools, os, time
+with open("log", "ab", buffering=0) as log:
+    for number in itertools.count(log.tell() // 8):
+        log.write(b"%07d\\n" % number)
+        if number % 10 == 0:
+            print("appending", flush=True)
+        if os.path.exists(os.environ["STOP"]):
+            break
+        time.sleep(0.005)
+"""
+
+
+@pytest.mark.parametrize("lines", [500, 100_000])
+def test_a_log_that_grows_in_every_round_trip_has_an_end(rig, lines):
+    r = rig(rtt=0.05)
+    r.guest.sh(f"seq -f %07.0f 0 {lines - 1} >log")
+    readers = [
+        "cat log",
+        f"cp log {r.local}/copy; cat {r.local}/copy",
+        "dd if=log bs=10000",
+        "cp log copy; cat copy",
+        python("print(end=open('log').read())"),
+        python("file = open('log', 'a+'); file.seek(0); print(end=file.read())"),
+    ]
+    with background(r.guest, python(APPEND_BUSILY)) as writer:
+        writer.wait_for("appending")
+        for reader in readers:
+            seen = shell(r.work, reader).stdout
+            assert len(seen) > 8 * lines, reader
+            assert_same(seen, r.guest.read("log")[: len(seen)])
+
+
+def test_a_patch_just_after_growth_is_a_new_version(mount, guest):
+    old = bytes(MIB) + b"a" * 16 * MIB + bytes(MIB)
+    guest.write("f", old)
+    path = mount("memory=8M").at(guest) / "f"
+    with opened(path, os.O_RDONLY) as file:
+        seen = os.read(file, 200_000)
+        with noticed(path):
+            guest.sh("echo >>f")
+        seen += os.read(file, 200_000)
+        guest.sh("printf b | dd of=f bs=1M seek=16 conv=notrunc")
+        with failing_with(errno.ESTALE):
+            while more := os.read(file, MIB):
+                seen += more
+    assert_same(seen, old[: len(seen)])

@@ -222,3 +222,17 @@ def test_closing_a_removed_file_frees_its_space(small_disk, mount):
     wait_until(
         lambda: guest.run("head -c 10M /dev/zero >g", check=False).returncode == 0, "the space"
     )
+
+
+@pytest.mark.also_writeback
+def test_a_copy_is_of_the_file_that_was_opened_from_the_cache(rig):
+    r = rig("cache_timeout=3600", rtt=0.1)
+    old = random_bytes(5000)
+    r.guest.write("f", old)
+    (r.work / "f").read_bytes()
+    with opened(r.work / "f", os.O_RDONLY) as source:
+        r.guest.sh("echo new >t; mv t f")
+        with opened(r.work / "copy", os.O_WRONLY | os.O_CREAT) as target:
+            os.copy_file_range(source, target, MIB)
+            os.fsync(target)
+    assert_same(r.guest.read("copy"), old)

@@ -1,6 +1,7 @@
 """To the sandbox, a file that is saved through the mount is still the same file."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -69,3 +70,32 @@ def test_a_copy_into_a_new_file_spares_what_the_sandbox_has_written(work, guest,
         assert os.copy_file_range(source.fileno(), new.fileno(), 4, 0, 6) == 4
     settle()
     assert guest.read("new") == b"theirsours"
+
+
+@pytest.mark.parametrize("size", [10, 2 * MIB], ids=["small", "large"])
+def test_a_writer_in_the_sandbox_keeps_its_file_through_a_save(work, guest, settle, size):
+    guest.write("f", "old")
+    with background(guest, "exec 3>>f; echo ready; until_stopped; echo agent >&3") as agent:
+        agent.wait_for("ready")
+        (work / "f").write_bytes(b"x" * size)
+        settle()
+        agent.stop()
+    assert guest.read("f") == b"x" * size + b"agent\n"
+
+
+@pytest.mark.parametrize("empty", [": >f", "cp /dev/null f", "sh -c 'true >f'", "sleep 0 >f"])
+def test_a_file_is_empty_when_the_command_that_emptied_it_ends(rig, empty):
+    r = rig(rtt=0.2, writeback=False)
+    r.guest.write("f", "old")
+    shell(r.work, empty)
+    assert r.guest.read("f") == b""
+
+
+def test_a_file_keeps_its_content_while_a_child_has_yet_to_write(work, guest):
+    guest.write("f", "old")
+    with open(work / "f", "w") as file:
+        child = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=file)
+    with child:
+        assert guest.read("f") == b"old"
+        child.communicate(b"new")
+    wait_until(lambda: guest.read("f") == b"new", "the new content")

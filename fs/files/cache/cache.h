@@ -66,6 +66,7 @@ struct version {
 	double rewritten_at;
 	off_t old_size;
 	bool doubtful;    /* It has changed, and only the fingerprint can tell how. */
+	bool suspect;     /* It has a new time, which only more growth can excuse. */
 	bool pages_valid; /* The kernel's page cache is. */
 	bool pages_whole; /* Or has the start of a file that nobody may write. */
 	bool written_here, appended_here;
@@ -109,7 +110,7 @@ struct node {
 		uint64_t displacement;
 		off_t size;
 		struct timespec mtime;
-		unsigned rewrites;
+		unsigned edits, rewrites;
 		double displaced_at, overlong_until;
 		bool mourned;   /* Local watchers know that it has lost its name. */
 		char *old_path; /* From which it was last displaced. */

@@ -74,13 +74,13 @@ struct attributes node_lease(struct node *node)
 	node->told.size = node->status.size;
 	node->told.mtime = node->status.mtime;
 	node->told.rewrites = node->version.rewrites;
+	node->told.edits = node->version.edits;
 	node->seen.guess_shown |= status_is_ahead(node);
 	return out;
 }
 
-struct attributes node_recall(struct node *node)
+struct attributes node_as_told(struct node *node)
 {
-	LOCKED(&node->files->lock);
 	struct attributes out = node->version.readers ? attributes_of(node) : node_lease(node);
 
 	/* Readers must be ready before the kernel hears of a change, and this cannot wait. */
@@ -88,6 +88,12 @@ struct attributes node_recall(struct node *node)
 	out.stat.st_mtim = node->told.mtime;
 	out.valid_for = 0;
 	return out;
+}
+
+struct attributes node_recall(struct node *node)
+{
+	LOCKED(&node->files->lock);
+	return node_as_told(node);
 }
 
 struct node_entry node_lease_entry(struct node *node)

@@ -4,6 +4,8 @@
 #include "cache.h"
 
 struct attributes node_lease(struct node *node);
+/* With the size and time that the kernel has already, and no lease. */
+struct attributes node_as_told(struct node *node);
 /* With a hold for the caller. */
 struct node_entry node_lease_entry(struct node *node);
 

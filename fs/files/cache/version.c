@@ -3,7 +3,7 @@
 #include "lease.h"
 
 /* A write sets the time before it sets the size. So for this many seconds after a file has grown, a
- * new time alone is taken for the start of the next append. */
+ * new time alone may be the start of the next append. */
 #define STILL_GROWING 0.5
 
 void version_doubt(struct node *node)
@@ -25,7 +25,7 @@ static void note_rewrite(struct node *node)
 	version->edits++;
 	version->rewrites++;
 	version->readers_behind = version->readers;
-	version->appended_here = false;
+	version->appended_here = version->suspect = false;
 	version_doubt(node);
 	revoke_status(node);
 }
@@ -37,6 +37,11 @@ void version_break(struct node *node)
 	note_rewrite(node);
 }
 
+bool version_may_be_growing(const struct node *node)
+{
+	return monotonic_now() - node->version.grew_at <= STILL_GROWING;
+}
+
 void version_judge(struct node *node, const struct file_status *seen, enum proof proof)
 {
 	struct version *version = &node->version;
@@ -46,16 +51,16 @@ void version_judge(struct node *node, const struct file_status *seen, enum proof
 
 	if (seen->traits & TRAIT_UNSIZED)
 		return;
+	version->suspect = (redated || version->suspect) && !grown && seen->size;
 	if (proof == PROOF_BROKEN || seen->size < node->seen.size || (grown && unprovable))
 		version_break(node);
-	else if (redated && !grown && seen->size &&
-		 monotonic_now() - version->grew_at > STILL_GROWING)
+	else if (version->suspect && !version_may_be_growing(node))
 		note_rewrite(node);
 	else if (grown || redated || !same_time(seen->ctime, node->seen.ctime))
 		version_doubt(node);
 
 	if (grown && node->seen.size && version->fingerprint.size)
 		version->grew_at = monotonic_now();
-	if (proof == PROOF_HOLDS)
+	if (proof == PROOF_HOLDS && !version->suspect)
 		version->doubtful = false;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "../cache/expect.h"
+#include "../read/content.h"
 #include "../read/pages.h"
 #include "status.h"
 
@@ -110,12 +111,30 @@ int file_allocate(struct call *call, struct open_file *file, int mode, off_t off
 	return edit_content(call, file->draft, &change, size, false);
 }
 
+/* A file that was opened on the cache's word may be gone there, and yet be whole here. */
+static int confirm_source(struct call *call, struct open_file *from)
+{
+	struct node *node = from->node;
+	bool is_unconfirmed = !node->pin->sent || (from->reader && from->reader->on_cached_pages);
+
+	if (!is_unconfirmed || status_is_ahead(node) || node->draft || !asks_which_file(call, node))
+		return 0;
+
+	int r = content_verify(call, node);
+	if (r != -ESTALE)
+		return r;
+	call->why[0] = '\0';
+	return -EOPNOTSUPP;
+}
+
 static int settle_source(struct call *call, struct open_file *from)
 {
 	struct node *node = from->node;
 	AUTO_DRAFT *draft = draft_ref(node->draft);
 
-	int r = refresh_status(call, node);
+	int r = confirm_source(call, from);
+	if (r == 0)
+		r = refresh_status(call, node);
 	if (r == 0 && from->reader && !from->direct)
 		r = reader_check(call, from->reader);
 	if (r == 0 && draft)

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <math.h>
 
+#include <e2bfs/base/task.h>
+
 #include "../cache/expect.h"
 #include "../cache/freshness.h"
 #include "../cache/lease.h"
@@ -14,8 +16,6 @@
 #include "names.h"
 #include "status.h"
 
-/* A file that changed this recently, in seconds, may well have changed again. */
-#define RESTLESS 60
 #define JUST_CHECKED 0.05
 /* How the kernel opens a program, whose right to be run is ours to check. */
 #define OPEN_TO_EXECUTE 040
@@ -40,6 +40,7 @@ static struct opened open_node(const struct call *call, struct node *node, int f
 	file->appends = (flags & O_APPEND) && writes(flags);
 	file->direct = !reads(flags) || file->appends || (node->status.traits & TRAIT_UNSIZED);
 	file->node = node_ref(node);
+	file->opener = call->pid;
 	pin_hold(node, by_name);
 	if (reads(flags))
 		file->reader =
@@ -146,14 +147,6 @@ static int check_open(struct call *call, struct node *node, int flags)
 	if (!S_ISREG(node->status.mode))
 		return -ESTALE;
 	return node_check_rights(node, wanted_rights(flags));
-}
-
-/* A writer that does not wait takes the cache's word, unless somebody else is at work on the file.
- */
-static bool asks_which_file(const struct call *call, const struct node *node)
-{
-	return !call->deferred ||
-	       (!node->version.written_here && node->status.ctime.tv_sec > time(NULL) - RESTLESS);
 }
 
 /* Whether an open to read should ask the sandbox at once, rather than at the first read. rsync
@@ -297,6 +290,21 @@ int file_create(struct call *call, struct node *directory, const char *name, mod
 	return r;
 }
 
+/* A shell closes a copy of its descriptor before it writes. The kernel does not say which close is
+ * the last until that has returned, too late for whoever counts on the file being empty. */
+static bool leaves_it_empty(const struct call *call, const struct open_file *file)
+{
+	const struct draft *draft = file->draft;
+
+	if (call->deferred || call->pid != file->opener || draft->state != DRAFT_REPLACING ||
+	    draft->written || file->node->state != NODE_PRESENT)
+		return false;
+
+	uint64_t number = node_number(file->node);
+	UNLOCKED(&file->node->files->lock);
+	return !task_may_have_open(call->pid, number);
+}
+
 int file_flush(struct call *call, struct open_file *file)
 {
 	struct draft *draft = file->draft;
@@ -310,7 +318,8 @@ int file_flush(struct call *call, struct open_file *file)
 		return 0;
 	if (draft->writer.deferred != call->deferred)
 		draft->writer = writer_of(call);
-	draft_close(draft, false);
+	bool is_emptied = leaves_it_empty(call, file);
+	draft_close(draft, is_emptied && draft->authors == 1);
 	int r;
 	if (call->deferred)
 		r = draft_await_turn(call, draft);

@@ -10,6 +10,7 @@ struct open_file {
 	struct node *node;     /* Held, and pinned. */
 	struct reader *reader; /* NULL unless it may read. */
 	struct draft *draft;   /* NULL unless it may write. */
+	pid_t opener;          /* A thread. */
 	bool direct, appends;
 	bool authored; /* It has changed the content, so its close has something to deliver. */
 };

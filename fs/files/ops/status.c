@@ -8,6 +8,15 @@
 #include "../read/reader.h"
 #include "../write/draft.h"
 
+/* A file that changed this recently, in seconds, may well have changed again. */
+#define RESTLESS 60
+
+bool asks_which_file(const struct call *call, const struct node *node)
+{
+	return !call->deferred ||
+	       (!node->version.written_here && node->status.ctime.tv_sec > time(NULL) - RESTLESS);
+}
+
 static int await_pin(struct call *call, struct node *node)
 {
 	const struct pin *pin = node->pin;

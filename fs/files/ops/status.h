@@ -12,3 +12,7 @@ int reach(struct call *call, struct node *node);
 int await_arrival(struct call *call, struct node *node);
 /* Waits until the queue has a change that makes its file, and all that was written in place. */
 int await_existence(struct call *call, struct node *node);
+
+/* A writer that does not wait takes the cache's word, unless somebody else is at work on the file.
+ */
+bool asks_which_file(const struct call *call, const struct node *node);

@@ -14,6 +14,11 @@ int file_getattr(struct call *call, struct open_file *file, struct attributes *o
 {
 	LOCKED(&file->node->files->lock);
 
+	if (file->reader && !file->direct && reader_keeps_its_end(call, file->reader)) {
+		*out = node_as_told(file->node);
+		return 0;
+	}
+
 	int r = refresh_status(call, file->node);
 	while (r == 0 && file->reader && !file->direct) {
 		r = reader_check(call, file->reader);

@@ -225,7 +225,8 @@ int node_remove_xattr(struct call *call, struct node *node, const char *name)
 	int r = prepare(call, node, name);
 	if (r < 0)
 		return r;
-	if (may_have(node, name))
-		return change_xattr(call, node, &change);
-	return xattr_trait(name) == TRAIT_XATTRS ? -ENODATA : 0;
+	if (!may_have(node, name))
+		return xattr_trait(name) == TRAIT_XATTRS ? -ENODATA : 0;
+	r = queue_admit_destruction(call, node->files);
+	return r < 0 ? r : change_xattr(call, node, &change);
 }

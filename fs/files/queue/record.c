@@ -43,6 +43,7 @@ static bool change_destroys(const struct change *change)
 {
 	switch (change->kind) {
 	case CHANGE_REMOVE:
+	case CHANGE_REMOVE_XATTR:
 	case CHANGE_RENAME:
 		return true;
 	case CHANGE_PUBLISH:

@@ -2,8 +2,10 @@
 
 #include "../cache/address.h"
 #include "../cache/observe.h"
+#include "../cache/version.h"
 
 #define IDLE_SECONDS 3.0
+#define BETWEEN_PROOFS 0.02
 
 struct contents {
 	struct list all;
@@ -350,6 +352,21 @@ int content_verify(struct call *call, struct node *node)
 	AUTO_BUF nothing = { 0 };
 
 	return content_read(call, node, (struct extent){ 0 }, &nothing);
+}
+
+int content_prove(struct call *call, struct node *node)
+{
+	for (;;) {
+		bool is_last = !version_may_be_growing(node);
+		int r = content_verify(call, node);
+		if (r < 0 || is_last || !node->version.suspect)
+			return r;
+
+		UNLOCKED(&node->files->lock);
+		r = call_sleep(call, BETWEEN_PROOFS);
+		if (r < 0)
+			return r;
+	}
 }
 
 int read_file(struct call *call, struct files *files, const struct file_ref *file,

@@ -87,7 +87,9 @@ void fetch_ranges(struct range **ranges, size_t count);
  * settles whether that has only grown. */
 int content_read(struct call *call, struct node *node, struct extent extent, struct buf *out);
 int content_verify(struct call *call, struct node *node);
-/* The same for a file that has no node. */
+/* Verifies until a file that is suspect has grown again, or has had its time to. */
+int content_prove(struct call *call, struct node *node);
+/* Reads a file that has no node. */
 int read_file(struct call *call, struct files *files, const struct file_ref *file,
 	      struct extent extent, struct buf *out);
 

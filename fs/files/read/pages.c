@@ -13,6 +13,7 @@
 #define SHORTEST_GRACE 0.01
 #define LONGEST_GRACE 0.5
 #define GRACE_STEP 0.002
+#define LONGEST_UNTOLD 1.0
 
 /* Where the caller's descriptors of a file stand. We cannot tell which is which. */
 struct positions {
@@ -78,9 +79,10 @@ int reader_check(struct call *call, struct reader *reader)
 	int r = 0;
 
 	reader->thread = call->pid;
+	reader->checked_at = monotonic_now();
 	if (reader->mark.rewrites != node->version.rewrites) {
 		if (node->version.doubtful && !status_is_ahead(node))
-			r = content_verify(call, node);
+			r = content_prove(call, node);
 		if (r < 0)
 			return r;
 
@@ -95,6 +97,38 @@ int reader_check(struct call *call, struct reader *reader)
 	}
 	reader_catch_up(reader);
 	return r;
+}
+
+/* Each new size costs the kernel all of its pages, and us a proof. */
+static bool can_wait_to_hear_of_growth(const struct reader *reader)
+{
+	const struct node *node = reader->node;
+	double longest = MIN(LONGEST_UNTOLD, node->files->options.cache_timeout);
+
+	return reader->pass.delivered && reader->pass.edits == node->version.edits &&
+	       node->status.size > node->told.size &&
+	       monotonic_now() - reader->checked_at < longest;
+}
+
+bool reader_keeps_its_end(struct call *call, struct reader *reader)
+{
+	struct node *node = reader->node;
+
+	if (!reader_is_owed_an_end(reader) && !can_wait_to_hear_of_growth(reader))
+		return false;
+
+	struct positions positions = caller_positions(call, node);
+	bool is_midway =
+		positions.count == 1 && positions.at[0] > 0 && positions.at[0] < node->told.size;
+	if (node->told.edits != node->version.edits ||
+	    reader->mark.rewrites != node->version.rewrites)
+		return false;
+	if (!reader_is_owed_an_end(reader) || node->told.size > reader->pass.end)
+		return is_midway && can_wait_to_hear_of_growth(reader);
+	/* The kernel reads ahead, so the caller may need some more reads to get there. */
+	if (!is_midway)
+		reader->pass.outrun = 0;
+	return true;
 }
 
 static bool may_be_among_pages(const struct call *call, const struct reader *reader, double waited)
@@ -131,7 +165,7 @@ static int prove(struct call *call, struct node *node)
 {
 	int r = queue_await(call, node->files, node->changed);
 
-	return r < 0 ? r : content_verify(call, node);
+	return r < 0 ? r : content_prove(call, node);
 }
 
 bool readers_are_ready(const struct call *call, const struct node *node)

@@ -7,6 +7,8 @@
 #include "reader.h"
 
 int reader_check(struct call *call, struct reader *reader);
+/* Whether the kernel, which asks before a read, is to keep the size that it has. */
+bool reader_keeps_its_end(struct call *call, struct reader *reader);
 
 /* A new status changes the size and the pages under any read that the kernel has let through. So it
  * is not to be told until we know whether the file has only grown; and if not, until such reads are

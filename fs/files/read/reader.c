@@ -12,6 +12,8 @@
 #define DISORDER (2 * MIB)
 #define UNSIZED_LIMIT (8 * MIB)
 #define MOST_FETCHES 8
+#define MOST_OUTRUN 2
+#define LONGEST_OWED 1.0 /* Seconds. */
 
 void reader_catch_up(struct reader *reader)
 {
@@ -219,7 +221,7 @@ static int check_version(struct call *call, struct reader *reader)
 	struct node *node = reader->node;
 	struct pass *pass = &reader->pass;
 
-	int r = node->version.doubtful ? content_verify(call, node) : 0;
+	int r = node->version.doubtful ? content_prove(call, node) : 0;
 	if (r < 0)
 		return r;
 	if (reader->cancelled)
@@ -281,15 +283,26 @@ static ssize_t read_range(struct call *call, struct reader *reader, char *buffer
 	return (ssize_t)length;
 }
 
+/* Growth during a read is left for the next, unless the kernel has heard of it and would pad. */
+static off_t end_for(const struct reader *reader, struct mark start)
+{
+	const struct node *node = reader->node;
+
+	if (start.rewrites != node->version.rewrites)
+		return node->status.size;
+	return MIN(node->status.size, MAX(start.size, node->told.size));
+}
+
 static ssize_t read_ranges(struct call *call, struct reader *reader, char *buffer, size_t size,
 			   off_t offset)
 {
 	const struct node *node = reader->node;
 	unsigned edits = node->version.edits, misses = 0;
+	struct mark start = mark_of(node);
 	size_t done = 0;
 
 	bool unhurried = note_read(reader->content, (struct extent){ offset, size });
-	while (done < size && offset + (off_t)done < node->status.size) {
+	while (done < size && offset + (off_t)done < end_for(reader, start)) {
 		off_t end = offset + MIN((off_t)size, node->status.size - offset);
 		ssize_t count = read_range(call, reader, buffer + done, offset + (off_t)done, end,
 					   unhurried);
@@ -311,6 +324,24 @@ static bool is_sealed(const struct node *node)
 	return !(node->status.mode & (S_IWUSR | S_IWGRP | S_IWOTH));
 }
 
+bool reader_is_owed_an_end(const struct reader *reader)
+{
+	const struct node *node = reader->node;
+	const struct pass *pass = &reader->pass;
+
+	return pass->outrun >= MOST_OUTRUN && pass->edits == node->version.edits &&
+	       monotonic_now() - pass->ended_at < LONGEST_OWED;
+}
+
+static void note_end(struct reader *reader, off_t end)
+{
+	struct pass *pass = &reader->pass;
+
+	pass->outrun += end > pass->end && end < reader->node->status.size;
+	pass->end = end;
+	pass->ended_at = monotonic_now();
+}
+
 static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer, size_t size,
 			  off_t offset)
 {
@@ -318,6 +349,10 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 	struct pass *pass = &reader->pass;
 	int r = 0;
 
+	if (reader->direct && offset == pass->end && reader_is_owed_an_end(reader)) {
+		pass->outrun = 0;
+		return 0;
+	}
 	follow_pass(reader, offset, size);
 	if (offset >= node->status.size && !status_is_fresh(node, INFINITY))
 		r = content_verify(call, node);
@@ -326,13 +361,17 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 	if (r < 0)
 		return r;
 
+	struct mark start = mark_of(node);
 	ssize_t count = read_ranges(call, reader, buffer, size, offset);
 	if (count >= 0 && (size_t)count < size && !reader->direct && kernel_is_overlong(node))
 		return fail_as_outdated(call, node);
 	if (count <= 0)
 		return count;
 	pass->delivered = true;
-	pass->reached_end = offset + count >= node->status.size;
+	pass->edits = node->version.edits;
+	pass->reached_end = offset + count >= end_for(reader, start);
+	if (pass->reached_end)
+		note_end(reader, offset + count);
 	if (pass->start == 0 && !reader->direct && (pass->reached_end || is_sealed(node)))
 		node->version.pages_whole = true;
 	return count;

@@ -14,6 +14,11 @@ struct pass {
 	off_t start, frontier;
 	struct mark mark;
 	bool delivered, reached_end;
+	unsigned edits; /* The node's, at its last delivery. */
+	/* The last end that it reached, and how often the file had grown by the time it did. */
+	off_t end;
+	double ended_at;
+	unsigned outrun;
 };
 
 struct reader {
@@ -23,6 +28,7 @@ struct reader {
 	struct range *head; /* Held, until the open has found its file. */
 	struct mark mark;   /* For the reads that we do not see. */
 	struct pass pass;
+	double checked_at;
 	pid_t thread; /* That was last seen to use it. */
 	bool direct, on_cached_pages, cancelled;
 	struct buf unsized;
@@ -48,6 +54,10 @@ int await_opening(struct call *call, struct node *node);
 /* The node's changes must have arrived. -EAGAIN if others have come meanwhile. */
 ssize_t reader_read(struct call *call, struct reader *reader, char *buffer, size_t size,
 		    off_t offset);
+
+/* Whether it is to meet the end that it has just reached, though the file has grown since. A file
+ * that grows in every round trip would else have none. */
+bool reader_is_owed_an_end(const struct reader *reader);
 
 /* Its reads may be of the present version from now on. */
 void reader_catch_up(struct reader *reader);

@@ -3,14 +3,14 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
+#include <e2bfs/base/localfs.h>
+
 #include "handlers.h"
 #include "orders.h"
 #include "spool.h"
 
 /* Up to here, listing them all costs little more than the round trip that it may save. */
 #define FEW_COMMANDS 256
-
-DEFINE_CLEANUP(DIR, closedir)
 
 static int add_entry(const char *spool, struct errand *errand, const char *name)
 {

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include <e2bfs/base/alloc.h>
+#include <e2bfs/base/localfs.h>
 
 #define TAKE_FD(fd)                                                                                \
 	({                                                                                         \
@@ -16,8 +17,6 @@
 		(fd) = -1;                                                                         \
 		taken_;                                                                            \
 	})
-
-DEFINE_CLEANUP(DIR, closedir)
 #define AUTO_DIR AUTO(closedirp) DIR
 
 /* The result of a system call, or its negative errno. */

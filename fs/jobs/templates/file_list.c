@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include <e2bfs/base/localfs.h>
+
 #include "pattern.h"
 
 struct walk {
@@ -20,8 +22,6 @@ struct walk {
 struct verdicts {
 	struct ignore_verdict ignored, excluded;
 };
-
-DEFINE_CLEANUP(DIR, closedir)
 
 static void listed_file_free(struct listed_file *file)
 {

@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include <e2bfs/base/localfs.h>
+
 #include "pattern.h"
 #include "sdk_pattern.h"
 
@@ -28,8 +30,6 @@ struct place {
 	unsigned depth;
 	struct ignore_verdict verdict;
 };
-
-DEFINE_CLEANUP(DIR, closedir)
 
 static void match_free(struct match *match)
 {

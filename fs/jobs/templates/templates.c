@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include <e2bfs/base/localfs.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/jobs/template.h>
 
@@ -138,8 +139,6 @@ static void reconcile_job(void *context, struct job *job)
 {
 	reconcile(job->directory, job->name);
 }
-
-DEFINE_CLEANUP(DIR, closedir)
 
 static int refresh_templates(struct call *call, struct job_directory *directory, const char *name)
 {

@@ -214,8 +214,6 @@ static int lookup_name(struct call *call, struct item directory, const char *nam
 	return fd < 0 ? fd : enter(directory, fd, name, out);
 }
 
-DEFINE_CLEANUP(DIR, closedir)
-
 static int list_names(struct call *call, struct item directory, struct listing *out)
 {
 	AUTO_CLOSE int fd = stored_node_open(directory.object);

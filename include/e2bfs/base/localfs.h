@@ -2,9 +2,12 @@
  * Threads: call from any thread. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include <e2bfs/base/call.h>
+
+DEFINE_CLEANUP(DIR, closedir)
 
 /* These go on after short transfers and signals. Only the end of the file shortens a read. */
 int write_all(int fd, const void *bytes, size_t length);

@@ -37,5 +37,7 @@ uint32_t task_realm(void);
 /* 0 if there is no such process, or it has died. */
 uint32_t task_start_time(pid_t process);
 
+/* False only if neither the thread nor a child of it has that inode open. */
+bool task_may_have_open(pid_t thread, uint64_t inode);
 /* Where the thread's descriptors that read that inode stand. Returns how many it has given. */
 size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room);
