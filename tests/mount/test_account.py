@@ -139,6 +139,7 @@ def test_a_bad_option_of_new_costs_nothing(cloud, refusal, tmp_path):
         "metadata==demo": "KEY=VALUE",
         "metadata=a=\udcff": "UTF-8",
         "metadata=e2bfs-creation=1": "another key",
+        "metadata=app=a,metadata=app=b": "key app two values",
         "volume=data": "volume=data:/data",
         "volume=data:relative": "absolute",
         "private=no": "takes no value",

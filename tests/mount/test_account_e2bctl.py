@@ -124,6 +124,16 @@ def test_orders_by_metadata_touch_no_other(cloud, e2bctl):
     assert ({box.state for box in ours}, other.state) == ({"gone"}, "running")
 
 
+def test_two_values_for_one_key_are_refused(cloud, e2bctl):
+    a, b = (cloud.add(metadata={"app": name}, server=None) for name in "ab")
+    for command, code in [("kill", 1), ("pause", 1), ("list", 2)]:
+        sentence = e2bctl.refusal(command, "app=a", "n=1", "app=b", code=code)
+        assert "key app is given two values" in sentence and "once for each" in sentence
+    assert not cloud.requests
+    e2bctl("kill", "app=a", "app=a")
+    assert (a.state, b.state) == ("gone", "running")
+
+
 def test_one_unknown_id_stops_no_other(cloud, e2bctl):
     first, last = cloud.add(server=None), cloud.add(server=None)
     assert "no sandbox inone" in e2bctl.refusal("pause", first.id, "inone", last.id, first.id)

@@ -64,6 +64,12 @@ def test_metadata_chooses_the_sandboxes(cloud, mount):
     assert os.listdir(fleet) == [later.id]
 
 
+def test_the_last_value_of_a_key_counts(cloud, mount):
+    _, last = cloud.add(metadata={"app": "a"}), cloud.add(metadata={"app": "b"})
+    mnt = mount(source="account:app=a,app=b", env=cloud.env)
+    assert os.listdir(mnt.path / "sandboxes") == [last.id]
+
+
 def test_a_stalled_or_dead_sandbox_holds_up_no_other(cloud, mount, guest):
     stalled, dead, good = cloud.add(stalled=True), cloud.add(server=None), cloud.add()
     mnt = mount(source="account", env=cloud.env)

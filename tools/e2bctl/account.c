@@ -96,16 +96,34 @@ static int add_named(struct call *call, struct account *account, char *id)
 	return 0;
 }
 
+/* To keep either of two values would choose sandboxes that were not meant. */
+static int add_pair(struct call *call, json_object *pairs, const char *pair)
+{
+	AUTO_FREE char *key = xstrndup(pair, strcspn(pair, "="));
+	AUTO_JSON *earlier = json_object_get(json_get(pairs, key, json_type_string));
+
+	if (!metadata_add_pair(pairs, pair))
+		return fail(call, -EINVAL,
+			    "to choose by metadata, give only KEY=VALUE, as in app=demo");
+	if (earlier && !json_object_equal(earlier, json_get(pairs, key, json_type_string)))
+		return fail(call, -EINVAL,
+			    "the key %s is given two values, and no sandbox has both: "
+			    "run the command once for each",
+			    key);
+	return 0;
+}
+
 int parse_metadata(struct call *call, char **words, json_object **metadata)
 {
 	if (!*words)
 		return 0;
 
 	AUTO_JSON *pairs = must_have(json_object_new_object());
-	for (; *words; words++)
-		if (!metadata_add_pair(pairs, *words))
-			return fail(call, -EINVAL,
-				    "to choose by metadata, give only KEY=VALUE, as in app=demo");
+	for (; *words; words++) {
+		int r = add_pair(call, pairs, *words);
+		if (r < 0)
+			return r;
+	}
 	*metadata = TAKE(pairs);
 	return 0;
 }
