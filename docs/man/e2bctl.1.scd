@@ -125,7 +125,11 @@ Network filesystems, _/proc_ and _/sys_ below _PATH_ are left out.
 It misses and repeats nothing across a cut of the link, and waits through a pause,
 but does not keep the sandbox running. If changes are lost, because too many came
 at once, the link was out for over 30 seconds or two directories were exchanged, it
-prints *overflow* and goes on. It ends when the directory is removed. While it runs, the mount is in use.
+prints *overflow* and goes on. While it runs, the mount is in use.
+
+When the directory, or one above it, is removed or moved, it prints *remove* for
+_PATH_ and ends, even if another takes its place. A file is watched by its name,
+until the same happens to its directory.
 
 *--json*
 	Print an object on each line, with _event_, _path_, _directory_ (true or

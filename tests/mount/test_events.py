@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import select
 import threading
 import time
 from contextlib import contextmanager
@@ -253,6 +254,67 @@ def test_watch_keeps_to_its_path(mnt, guest):
         guest.sh("touch outside in-not/outside in/inside")
         wait_until(lambda: any("inside" in line for line in lines), "the line")
     assert "outside" not in "".join(lines)
+
+
+def last_words_of_watch(r, path, change, outage):
+    """All that a watch of the path reports of a change that ends it."""
+    with open(r.mnt.path / "watch", "r+b", buffering=0) as file:
+        file.write(f"{r.guest.path(path)}\n".encode())
+        if outage:
+            r.wire.down()
+            time.sleep(0.2)
+        r.guest.sh(change)
+        r.wire.heal()
+        text = b""
+        while True:
+            assert select.select([file], [], [], 10)[0], f"it goes on after {text}"
+            if not (more := file.read(1 << 16)):
+                return events_in(text.splitlines(), r.guest)
+            text += more
+
+
+@pytest.mark.parametrize("outage", [False, True], ids=["live", "during an outage"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "mv up/d up/d2; touch up/d2/x up/d2/before/x; mkdir up/d; touch up/d/y",
+        "mv up up2; touch up2/d/x up2/d/before/x; mkdir -p up/d; touch up/d/y",
+        "mv up/d d2; touch d2/x; rm -r d2",
+        "mv up up2; touch up2/d/x; mv up2 up",
+    ],
+    ids=["itself", "an ancestor", "and removed", "and back"],
+)
+def test_watch_ends_when_its_directory_is_moved(rig, change, outage):
+    r = rig()
+    r.guest.sh("mkdir -p up/d")
+    events = last_words_of_watch(r, "up/d", f"mkdir up/d/before; {change}", outage)
+    assert events == [("create", "up/d/before"), ("remove", "up/d")]
+
+
+@pytest.mark.parametrize("change", ["mv d d2; echo x >d2/f", "rm d/f; mv d d2", "rm -r d"])
+def test_watch_of_a_file_ends_with_its_directory(rig, change):
+    r = rig()
+    r.guest.sh("mkdir d; touch d/f")
+    assert last_words_of_watch(r, "d/f", change, outage=False) == [("remove", "d/f")]
+
+
+def test_watch_ends_when_an_overflow_hides_the_move(rig):
+    r = rig()
+    r.guest.sh("mkdir d; touch d/a d/b")
+    storm = """
+import os
+for n in range(int(open("/proc/sys/fs/inotify/max_queued_events").read()) + 1):
+    os.utime("d/" + "ab"[n % 2])
+"""
+    events = last_words_of_watch(r, "d", f"{python(storm)}; mv d d2; mkdir d", outage=True)
+    assert events[-1] == ("remove", "d")
+
+
+def test_watch_goes_on_when_others_are_moved(mnt, guest):
+    guest.sh("mkdir -p up/d/sub up/beside")
+    with watching(mnt, guest, "--json", path="up/d") as lines:
+        guest.sh("mv up/beside aside; mv up/d/sub out; mkdir up/d/last")
+        wait_to_hear(lambda: events_in(lines, guest), ("create", "up/d/last"))
 
 
 def test_watch_prints_any_name_as_text(mnt, guest):

@@ -37,6 +37,14 @@ int notifier_watch(int notifier, int fd, const char *name)
 	return or_errno(inotify_add_watch(notifier, path, INTERESTS | IN_ONLYDIR | IN_DONT_FOLLOW));
 }
 
+void notifier_watch_way(int notifier, const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		AUTO_FREE char *directory = xstrndup(path, slash - path);
+		inotify_add_watch(notifier, directory, IN_MOVE_SELF | IN_MASK_ADD | IN_DONT_FOLLOW);
+	}
+}
+
 size_t notifier_limit(void)
 {
 	char text[32];
@@ -155,6 +163,8 @@ void notifier_drain(int notifier, const struct notice_hooks *hooks, void *contex
 		uint32_t mask = event_at(&events, at)->mask;
 		if (mask & IN_IGNORED)
 			hooks->watch_ended(context, event_at(&events, at)->wd);
+		if (mask & IN_MOVE_SELF)
+			hooks->moved(context);
 		if (!(mask & (IN_ALL_EVENTS | IN_Q_OVERFLOW)))
 			continue;
 

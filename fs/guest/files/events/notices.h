@@ -17,6 +17,7 @@ struct notice {
 struct notice_hooks {
 	void (*take)(void *context, const struct notice *notice);
 	void (*watch_ended)(void *context, int watch);
+	void (*moved)(void *context); /* Only needed with notifier_watch_way(). */
 };
 
 /* A descriptor, or a negative errno. */
@@ -24,6 +25,9 @@ int notifier_open(void);
 /* Watches the directory with that name, or with "" the descriptor's. Returns the watch, which is
  * the same one for the same directory, or a negative errno. */
 int notifier_watch(int notifier, int fd, const char *name);
+/* Listens for a move of any readable directory that a slash follows in the absolute path.
+ * A later notifier_watch() of one of them undoes it for that one. */
+void notifier_watch_way(int notifier, const char *path);
 /* How many watches the user may have in all. */
 size_t notifier_limit(void);
 

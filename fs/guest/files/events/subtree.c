@@ -35,6 +35,7 @@ struct find {
 
 struct subtree {
 	int notifier, top;
+	char *top_path;  /* With a final slash. */
 	char *only_name; /* If it is of one file. */
 	size_t capacity;
 	struct branch *root;
@@ -43,6 +44,8 @@ struct subtree {
 	struct list unvisited, missed, finds;
 	unsigned round;
 	bool reshaped, overflowed;
+	bool has_moved;  /* The top or an ancestor. Later notices are of other paths. */
+	bool is_removed; /* The last event said so of the watched path itself. */
 	int failure;
 	struct journal journal;
 };
@@ -154,6 +157,7 @@ static void record(struct subtree *tree, enum event_kind kind, unsigned marks, c
 
 	if (strlen(path) > LONGEST_EVENT_PATH || strlen(from) > LONGEST_EVENT_PATH)
 		event = (struct happening){ EVENT_OVERFLOW, .at.name = "" };
+	tree->is_removed = kind == EVENT_REMOVE && !*path;
 	journal_add(&tree->journal, &event);
 }
 
@@ -257,6 +261,18 @@ static void give_watch(struct subtree *tree, struct branch *branch, int watch)
 	table_insert(&tree->by_watch, &branch->by_watch, hash_u64(watch, 0));
 }
 
+/* Needs no notice, which an overflow may swallow and an unreadable ancestor does not give. */
+static bool has_left_its_path(const struct subtree *tree)
+{
+	struct stat top, named;
+
+	if (fstat(tree->top, &top) < 0 || top.st_nlink == 0)
+		return true;
+	if (stat(tree->top_path, &named) < 0)
+		return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+	return named.st_dev != top.st_dev || named.st_ino != top.st_ino;
+}
+
 static int visit(struct subtree *tree, struct branch *branch)
 {
 	AUTO_FREE char *path = path_of(branch, "");
@@ -265,6 +281,9 @@ static int visit(struct subtree *tree, struct branch *branch)
 
 	if (directory < 0)
 		return directory;
+	/* What is in it now may never have been below the watched path. */
+	if (branch->is_new && has_left_its_path(tree))
+		return -ENOENT;
 	if (!is_on_a_local_disk(directory))
 		return -EOPNOTSUPP;
 	if (tree->by_watch.count >= tree->capacity)
@@ -273,6 +292,8 @@ static int visit(struct subtree *tree, struct branch *branch)
 	int watch = notifier_watch(tree->notifier, directory, "");
 	if (watch < 0)
 		return watch;
+	if (!branch->parent)
+		notifier_watch_way(tree->notifier, tree->top_path);
 	give_watch(tree, branch, watch);
 	if (branch->watch != NO_WATCH && !tree->only_name)
 		read_entries(tree, branch, directory);
@@ -354,6 +375,8 @@ static void take_notice(void *context, const struct notice *notice)
 	struct branch *to = branch_of(tree, notice->watch, notice->name);
 	struct branch *from = branch_of(tree, notice->from_watch, notice->from_name);
 
+	if (tree->has_moved)
+		return;
 	if (notice->kind == EVENT_OVERFLOW) {
 		tree->overflowed = true;
 	} else if (to && from) {
@@ -380,6 +403,13 @@ static void end_watch(void *context, int watch)
 		unwatch(context, branch);
 }
 
+static void take_move_of_top(void *context)
+{
+	struct subtree *tree = context;
+
+	tree->has_moved = true;
+}
+
 static void start_over(struct subtree *tree)
 {
 	cut(tree, tree->root);
@@ -390,16 +420,16 @@ static void start_over(struct subtree *tree)
 
 int subtree_update(struct subtree *tree)
 {
-	static const struct notice_hooks hooks = { take_notice, end_watch };
-	struct stat top;
+	static const struct notice_hooks hooks = { take_notice, end_watch, take_move_of_top };
 
 	if (tree->failure)
 		return tree->failure;
 
-	bool is_gone = fstat(tree->top, &top) < 0 || top.st_nlink == 0;
+	bool is_gone = has_left_its_path(tree);
 	tree->round++;
 	tree->reshaped = tree->overflowed = false;
 	notifier_drain(tree->notifier, &hooks, tree);
+	is_gone |= tree->has_moved;
 	LIST_EACH(find, &tree->finds, struct find, link)
 		if (find->round != tree->round)
 			drop_find(tree, find);
@@ -414,8 +444,8 @@ int subtree_update(struct subtree *tree)
 		list_append(&tree->unvisited, first);
 	}
 	visit_all(tree);
-	if (is_gone && !tree->only_name)
-		record(tree, EVENT_REMOVE, MARK_DIRECTORY, "", "");
+	if (is_gone && !tree->is_removed)
+		record(tree, EVENT_REMOVE, tree->only_name ? 0 : MARK_DIRECTORY, "", "");
 	if (is_gone)
 		tree->failure = -ESTALE;
 	return tree->failure;
@@ -424,13 +454,15 @@ int subtree_update(struct subtree *tree)
 static int open_top(struct subtree *tree, const char *path)
 {
 	tree->top = open_directory_path(AT_FDCWD, path);
-	if (tree->top != -ENOTDIR && tree->top != -ELOOP)
+	if (tree->top != -ENOTDIR && tree->top != -ELOOP) {
+		tree->top_path = xasprintf("%s/", path);
 		return tree->top;
+	}
 
 	const char *name = strrchr(path, '/') + 1;
-	AUTO_FREE char *directory = xstrndup(path, name - path);
+	tree->top_path = xstrndup(path, name - path);
 	tree->only_name = xstrdup(name);
-	tree->top = open_directory_path(AT_FDCWD, directory);
+	tree->top = open_directory_path(AT_FDCWD, tree->top_path);
 	return tree->top;
 }
 
@@ -476,6 +508,7 @@ void subtree_close(struct subtree *tree)
 	table_free(&tree->by_watch);
 	table_free(&tree->finds_by_name);
 	journal_free(&tree->journal);
+	free(tree->top_path);
 	free(tree->only_name);
 	free(tree);
 }
