@@ -93,10 +93,12 @@ static void add_metadata_query(struct buf *path, json_object *metadata)
 }
 
 struct visitor {
+	json_object *metadata;
 	void (*visit)(void *context, const struct sandbox_info *info);
 	void *context;
 };
 
+/* What is listed may get killed, so the server is not trusted to have left the others out. */
 static void visit_entry(void *context, json_object *entry)
 {
 	const struct visitor *visitor = context;
@@ -105,14 +107,14 @@ static void visit_entry(void *context, json_object *entry)
 
 	if (sandbox_info_parse(&reading, entry, &info) < 0)
 		log_debug("a sandbox is left out of the list: %s", reading.why);
-	else
+	else if (sandbox_info_has_metadata(&info, visitor->metadata))
 		visitor->visit(visitor->context, &info);
 }
 
 int control_list(struct call *call, struct api *api, json_object *metadata,
 		 void (*visit)(void *context, const struct sandbox_info *info), void *context)
 {
-	struct visitor visitor = { visit, context };
+	struct visitor visitor = { metadata, visit, context };
 	AUTO_API_REPLY page = { 0 };
 	AUTO_BUF path = { 0 };
 

@@ -45,7 +45,7 @@ static void note_created(void *context, const struct sandbox_info *info)
 {
 	struct creation *creation = context;
 
-	if (!creation->found && sandbox_info_has_metadata(info, creation->mark))
+	if (!creation->found)
 		creation->found = xstrdup(info->id);
 }
 

@@ -293,7 +293,8 @@ def test_requests_agree_with_the_sdk(clouds, mount):
 
     for page in (0, 1):
         reply = recorded("list-two-pages", page)["reply"]
-        cloud.inject("GET", "/v2/sandboxes", Reply(200, reply["body"], reply.get("headers", {})))
+        listed = [{**box, "metadata": {"a b": "c&d", "app": "demo"}} for box in reply["body"]]
+        cloud.inject("GET", "/v2/sandboxes", Reply(200, listed, reply.get("headers", {})))
     fleet = mount(source="account:a b=c&d,app=demo", env=cloud.env)
     assert fleet.status()["known_sandboxes"] == 2
     for page, request in enumerate(cloud.seen("GET", "/v2/sandboxes")):

@@ -124,6 +124,16 @@ def test_orders_by_metadata_touch_no_other(cloud, e2bctl):
     assert ({box.state for box in ours}, other.state) == ({"gone"}, "running")
 
 
+def test_list_shows_what_an_order_takes(cloud, mount, e2bctl):
+    boxes = [cloud.add(metadata=m, server=None) for m in ({}, {"owner": "me"}, {"owner": ""})]
+    chosen = [boxes[-1].id]
+    assert [row[0] for row in cells(e2bctl("list", "owner="))[1:]] == chosen
+    assert [entry["id"] for entry in json.loads(e2bctl("list", "--json", "owner="))] == chosen
+    assert os.listdir(mount(source="account:owner=", env=cloud.env).path / "sandboxes") == chosen
+    e2bctl("pause", "owner=")
+    assert [box.id for box in boxes if box.state == "paused"] == chosen
+
+
 def test_two_values_for_one_key_are_refused(cloud, e2bctl):
     a, b = (cloud.add(metadata={"app": name}, server=None) for name in "ab")
     for command, code in [("kill", 1), ("pause", 1), ("list", 2)]:

@@ -128,18 +128,9 @@ int parse_metadata(struct call *call, char **words, json_object **metadata)
 	return 0;
 }
 
-struct search {
-	struct account *account;
-	json_object *metadata;
-};
-
-/* These may get killed, so the server is not trusted to have left the others out. */
-static void add_listed(void *context, const struct sandbox_info *info)
+static void add_listed(void *account, const struct sandbox_info *info)
 {
-	const struct search *search = context;
-
-	if (sandbox_info_has_metadata(info, search->metadata))
-		append_target(search->account, info->id);
+	append_target(account, info->id);
 }
 
 static int add_matching(struct call *call, struct account *account, char **words)
@@ -150,8 +141,7 @@ static int add_matching(struct call *call, struct account *account, char **words
 	if (r == 0)
 		r = account_connect(call, account);
 	if (r == 0)
-		r = control_list(call, account->api, metadata, add_listed,
-				 &(struct search){ account, metadata });
+		r = control_list(call, account->api, metadata, add_listed, account);
 	if (r == 0 && account->count == 0)
 		return fail(call, -ENOENT,
 			    "no sandbox has that metadata: `e2bctl list` shows what they have");
