@@ -156,6 +156,7 @@ static void describe(struct source *source, json_object *status)
 	struct account *account = CONTAINER_OF(source, struct account, source);
 
 	json_set_int(status, "known_sandboxes", (int64_t)fleet_size(account->fleet));
+	json_set_bool(status, "wake", account->mount->options.wake);
 }
 
 static void close_source(struct source *source)

@@ -51,6 +51,13 @@ static void close_source(struct source *source)
 	free(hosted);
 }
 
+static void describe(struct source *source, json_object *status)
+{
+	struct hosted_source *hosted = CONTAINER_OF(source, struct hosted_source, source);
+
+	json_set_bool(status, "wake", hosted->mount->options.wake);
+}
+
 static void note_mounted(struct source *source)
 {
 	struct hosted_source *hosted = CONTAINER_OF(source, struct hosted_source, source);
@@ -113,6 +120,7 @@ static int attach(struct call *call, struct mount *mount, const struct sandbox_i
 	hosted->source = (struct source){
 		.root = sandbox_directory_root(member->directory),
 		.name = hosted->id,
+		.describe = describe,
 		.mounted = note_mounted,
 		.close = close_source,
 	};

@@ -241,8 +241,29 @@ def test_in_a_fleet_the_working_directory_names_the_sandbox(cloud, mount, e2bctl
 def test_a_read_only_mount_is_no_obstacle(cloud, mount, e2bctl):
     box = cloud.add()
     mount("ro", source=box.id, env=cloud.env)
-    e2bctl("pause")
+    assert e2bctl.run("pause").stderr == ""
     assert box.state == "paused"
+
+
+def test_a_read_only_mount_says_why_a_key_is_needed(cloud, hosted, mount, e2bctl):
+    box, mnt = hosted("ro")
+    for command in ("pause", "resume", "kill"):
+        sentence = e2bctl.refusal(command, **NO_KEY)
+        assert f"{mnt.path}, which is read-only" in sentence and "set E2B_API_KEY" in sentence
+    assert box.state == "running"
+    mount(source=box.id, env=cloud.env)
+    e2bctl("pause", box.id, **NO_KEY)
+    assert box.state == "paused"
+
+
+@pytest.mark.parametrize("in_fleet", [False, True])
+def test_pause_warns_of_a_read_only_mount_that_wakes(in_fleet, cloud, mount, e2bctl):
+    box = cloud.add()
+    mnt = mount("ro", "wake", source="account" if in_fleet else box.id, env=cloud.env)
+    warning = e2bctl.run("pause", cwd=mnt.path / (f"sandboxes/{box.id}" if in_fleet else "")).stderr
+    assert warning.count("\n") == 1 and f"next call resumes sandbox {box.id}" in warning
+    assert box.state == "paused"
+    assert e2bctl.run("kill", box.id).stderr == ""
 
 
 def test_a_mounts_refusal_comes_with_its_sentence(cloud, hosted, e2bctl):

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include <e2bfs/base/localfs.h>
+#include <e2bfs/base/log.h>
 #include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
 #include <e2bfs/e2b/settings.h>
@@ -154,7 +155,7 @@ static int explain_refusal(struct call *call, const struct place *place, const c
 		    place->id, strerror(-r));
 }
 
-/* Returns 1 if it took the order. */
+/* Returns 1 if it took the order, and 0 if it is read-only. */
 static int order_place(struct call *call, const struct place *place, const char *word)
 {
 	AUTO_FREE char *line = xasprintf("%s\n", word);
@@ -171,19 +172,50 @@ static int order_place(struct call *call, const struct place *place, const char 
 	return 1;
 }
 
+/* The order is left to the API, whose own sentence would not tell why it is asked. */
+static int check_key(struct call *call, const struct place *read_only, const char *word)
+{
+	AUTO(settings_free) struct settings settings = { 0 };
+
+	if (settings_read(call, &settings) == -ENOKEY)
+		return fail(call, -ENOKEY, "cannot %s through %s, which is read-only, and %s", word,
+			    read_only->mountpoint, call->why);
+	return 0;
+}
+
+/* A mount that is not told of a pause takes it for another client's. */
+static void warn_if_it_wakes(const struct place *read_only)
+{
+	AUTO_JSON *status = NULL;
+
+	read_status(&(struct call){ 0 }, read_only->mountpoint, &status);
+	if (json_get_bool(status, "wake"))
+		log_warning("%s is mounted with ro and wake, so its next call resumes sandbox %s: "
+			    "unmount it, or mount it without one of the two",
+			    read_only->mountpoint, read_only->id);
+}
+
 int places_order(struct call *call, const struct places *places, const char *id, const char *word)
 {
+	const struct place *read_only = NULL;
 	int taken = 0;
 
-	for (size_t i = 0; i < places->count; i++) {
-		if (!streq(places->all[i].id, id))
+	for (const struct place *place = places->all; place < places->all + places->count;
+	     place++) {
+		if (!streq(place->id, id))
 			continue;
 
-		int r = order_place(call, &places->all[i], word);
+		int r = order_place(call, place, word);
 		if (r < 0)
 			return r;
+		if (r == 0)
+			read_only = place;
+		if (r == 0 && streq(word, "pause"))
+			warn_if_it_wakes(place);
 		taken += r;
 	}
+	if (read_only && !taken)
+		return check_key(call, read_only, word);
 	return taken;
 }
 
