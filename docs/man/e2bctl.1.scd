@@ -225,7 +225,7 @@ These need an API key (see *e2bfs*(1)), but no mount and no FUSE. They take the
 sandboxes with the given IDs, or those that have all of the given metadata, or
 else the mount's. In a mount of *account*, that is the one around the working
 directory. Where one of your mounts has the sandbox, *pause*, *resume*, *kill* and
-*url* go through it, and need no key.
+*url* go through it, and need no key. A read-only mount takes only *url*.
 
 ## list [--json] [KEY=VALUE...]
 

@@ -20,18 +20,16 @@ static json_object *member_object(json_object *fields, const char *key)
 static int add_metadata(struct call *call, json_object *fields, const char *value)
 {
 	json_object *metadata = member_object(fields, "metadata");
-	AUTO_FREE char *key = xstrndup(value, strcspn(value, "="));
-	AUTO_JSON *earlier = json_object_get(json_get(metadata, key, json_type_string));
 
+	if (metadata_contradicts(metadata, value))
+		return fail(call, -EINVAL, "-o metadata= gives the key %.*s two values: keep one",
+			    (int)strcspn(value, "="), value);
 	if (!metadata_add_pair(metadata, value))
 		return fail(call, -EINVAL,
 			    "-o metadata= takes KEY=VALUE in UTF-8, as in metadata=app=demo");
-	if (streq(key, CREATION_KEY))
+	if (starts_with(value, CREATION_KEY "="))
 		return fail(call, -EINVAL,
 			    "the metadata " CREATION_KEY " is e2bfs's own: choose another key");
-	if (earlier && !json_object_equal(earlier, json_get(metadata, key, json_type_string)))
-		return fail(call, -EINVAL, "-o metadata= gives the key %s two values: keep one",
-			    key);
 	return 0;
 }
 

@@ -142,6 +142,14 @@ bool metadata_add_pair(json_object *metadata, const char *pair)
 	return true;
 }
 
+bool metadata_contradicts(json_object *metadata, const char *pair)
+{
+	AUTO_FREE char *key = xstrndup(pair, strcspn(pair, "="));
+	const char *value = json_get_string(metadata, key, NULL);
+
+	return value && pair[strlen(key)] && !streq(value, pair + strlen(key) + 1);
+}
+
 bool sandbox_info_has_metadata(const struct sandbox_info *info, json_object *wanted)
 {
 	if (!wanted)

@@ -99,17 +99,14 @@ static int add_named(struct call *call, struct account *account, char *id)
 /* To keep either of two values would choose sandboxes that were not meant. */
 static int add_pair(struct call *call, json_object *pairs, const char *pair)
 {
-	AUTO_FREE char *key = xstrndup(pair, strcspn(pair, "="));
-	AUTO_JSON *earlier = json_object_get(json_get(pairs, key, json_type_string));
-
+	if (metadata_contradicts(pairs, pair))
+		return fail(call, -EINVAL,
+			    "the key %.*s is given two values, and no sandbox has both: "
+			    "run the command once for each",
+			    (int)strcspn(pair, "="), pair);
 	if (!metadata_add_pair(pairs, pair))
 		return fail(call, -EINVAL,
 			    "to choose by metadata, give only KEY=VALUE, as in app=demo");
-	if (earlier && !json_object_equal(earlier, json_get(pairs, key, json_type_string)))
-		return fail(call, -EINVAL,
-			    "the key %s is given two values, and no sandbox has both: "
-			    "run the command once for each",
-			    key);
 	return 0;
 }
 

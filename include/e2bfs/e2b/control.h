@@ -50,6 +50,8 @@ json_object *sandbox_info_describe_in_detail(const struct sandbox_info *info, co
 
 /* Adds KEY=VALUE to an object. False if the text is not of that form, or not UTF-8. */
 bool metadata_add_pair(json_object *metadata, const char *pair);
+/* Whether the object gives that pair's key another value. */
+bool metadata_contradicts(json_object *metadata, const char *pair);
 /* `wanted` is an object of strings, or NULL. */
 bool sandbox_info_has_metadata(const struct sandbox_info *info, json_object *wanted);
 
