@@ -156,3 +156,12 @@ def test_code_prints_values_and_exceptions_and_keeps_pictures(mnt, mode, tmp_pat
     picture = "type('P', (), {'_repr_png_': lambda self: b'PNG'})()"
     with open(mnt.ctl("code", input=picture).stderr.split()[-1], "rb") as result:
         assert result.read() == b"PNG"
+
+
+def test_run_detached_writes_terminal_only_to_take_one_away(mnt, guest):
+    """A mount of e2bfs 0.1.0 has no such file, and refuses to make it."""
+    job = command(mnt, guest)
+    for before, after in (("\n", "\n"), ("80 24\n", "")):
+        job.write(terminal=before)
+        mnt.ctl("run", "--detach", guest.name, "[[ ! -t 1 ]]")
+        assert (job.wait(), (job / "terminal").read_text()) == (0, after)

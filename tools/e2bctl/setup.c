@@ -70,6 +70,27 @@ static char *cwd_text(const struct local_job *job, const char *typed)
 	return xasprintf("%s/%s/\n", here, typed);
 }
 
+/* Only if need be, since an older e2bfs has no such file. */
+static int clear_terminal(struct call *call, const struct local_job *job)
+{
+	AUTO_BUF size = { 0 };
+
+	int r = local_job_read(call, job, "terminal", &size);
+	if (r == 0 && buf_text(&size)[strspn(buf_text(&size), " \t\r\n")])
+		return local_job_write(call, job, "terminal", "", 0);
+	return r == -ENOENT ? 0 : r;
+}
+
+static int ask_for_terminal(struct call *call, const struct local_job *job)
+{
+	int r = terminal_write_size(call, job, 0);
+
+	if (r == -EPERM)
+		return fail(call, r, "the e2bfs of %s is too old for terminals: mount it again",
+			    job->sandbox);
+	return r;
+}
+
 int setup_write(struct call *call, const struct setup *setup, const struct local_job *job)
 {
 	AUTO_FREE char *cwd = cwd_text(job, setup->directory);
@@ -85,8 +106,8 @@ int setup_write(struct call *call, const struct setup *setup, const struct local
 	if (r < 0)
 		return r;
 	if (setup->terminal)
-		return terminal_write_size(call, job, 0);
+		return ask_for_terminal(call, job);
 	if (job->is_named)
-		return local_job_write(call, job, "terminal", "", 0);
+		return clear_terminal(call, job);
 	return 0;
 }
