@@ -165,3 +165,29 @@ def test_run_detached_writes_terminal_only_to_take_one_away(mnt, guest):
         job.write(terminal=before)
         mnt.ctl("run", "--detach", guest.name, "[[ ! -t 1 ]]")
         assert (job.wait(), (job / "terminal").read_text()) == (0, after)
+
+
+def test_variables_of_run_detached_hold_for_one_run(mount, guest):
+    def run(mnt, *options):
+        done = mnt.ctl("run", *options, "--detach", guest.name, 'echo -n "${A-none} ${B-none}"')
+        return mnt.ctl("logs", "-f", guest.name).stdout, done.stderr
+
+    mnt = mount()
+    assert run(mnt, "-e", "A=1\n2") == ("1\n2 none", "")
+    assert run(mnt) == ("none none", "")
+    assert run(mnt, "-e", "A=1") == ("1 none", "")
+    output, warning = run(mount())
+    assert output == "none none" and "no A" in warning
+    run(mount(env={"TERM": "xterm"}), "-t")
+    assert run(mount()) == ("none none", "")
+
+
+def test_run_detached_keeps_an_env_that_was_written_as_a_file(mnt, guest):
+    job = command(mnt, guest)
+    mnt.ctl("run", "-e", "A=1", "--detach", guest.name, "true")
+    job.wait()
+    with open(job / "env", "a") as env:
+        env.write('B="x\ny\n"')
+    for _ in range(2):
+        mnt.ctl("run", "--detach", guest.name, 'echo -n "${A-none} $B"')
+        assert (job.wait(), job.stdout) == (0, b"none x\ny\n")

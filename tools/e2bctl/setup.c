@@ -2,10 +2,16 @@
 
 #include <ctype.h>
 
+#include <e2bfs/base/log.h>
 #include <e2bfs/base/mounts.h>
 #include <e2bfs/base/text.h>
 
 #include "terminal.h"
+
+/* Ends each line that we put in `env`, to tell it from those that the user wrote there. */
+#define FOR_ONE_RUN " # for one run of e2bctl"
+/* Begins an `env` from another mount, which has only names. */
+#define ONLY_NAMES "# The sandbox keeps no values."
 
 void setup_free(struct setup *setup)
 {
@@ -20,10 +26,12 @@ static void add_setting(struct buf *text, const char *key, const char *value)
 			buf_printf(text, "\\%c", *value);
 		else if (*value == '\r')
 			buf_puts(text, "\\r");
+		else if (*value == '\n')
+			buf_puts(text, "\\n");
 		else
 			buf_putc(text, *value);
 	}
-	buf_puts(text, "\"\n");
+	buf_puts(text, "\"" FOR_ONE_RUN "\n");
 }
 
 static bool is_identifier(const char *text)
@@ -70,6 +78,38 @@ static char *cwd_text(const struct local_job *job, const char *typed)
 	return xasprintf("%s/%s/\n", here, typed);
 }
 
+/* Leaves in `env` only the settings that were written to it as a file. */
+static int clear_variables(struct call *call, const struct local_job *job)
+{
+	AUTO_BUF env = { 0 };
+	AUTO_BUF kept = { 0 };
+
+	int r = local_job_read(call, job, "env", &env);
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+
+	const char *text = buf_text(&env);
+	bool has_names = starts_with(text, ONLY_NAMES);
+	/* The start refuses that, and says why. */
+	if (strlen(text) != env.length)
+		return 0;
+	while (*text) {
+		size_t length = strcspn(text, "\n"), whole = length + (text[length] == '\n');
+		AUTO_FREE char *line = xstrndup(text, length);
+		bool is_name = has_names && is_identifier(line);
+
+		if (is_name && !streq(line, "TERM"))
+			log_warning("this run has no %s, unlike the last: -e %s gives it", line,
+				    line);
+		if (!is_name && !starts_with(line, ONLY_NAMES) && !ends_with(line, FOR_ONE_RUN))
+			buf_add(&kept, text, whole);
+		text += whole;
+	}
+	if (kept.length == env.length)
+		return 0;
+	return local_job_write(call, job, "env", buf_text(&kept), kept.length);
+}
+
 /* Only if need be, since an older e2bfs has no such file. */
 static int clear_terminal(struct call *call, const struct local_job *job)
 {
@@ -103,6 +143,8 @@ int setup_write(struct call *call, const struct setup *setup, const struct local
 	int r = local_job_write(call, job, "cwd", cwd, strlen(cwd));
 	if (r == 0 && env.length)
 		r = local_job_write(call, job, "env", env.data, env.length);
+	else if (r == 0 && job->is_named)
+		r = clear_variables(call, job);
 	if (r < 0)
 		return r;
 	if (setup->terminal)

@@ -14,5 +14,5 @@ void setup_free(struct setup *setup);
 
 /* KEY=VALUE, or KEY for its value here. */
 int setup_add_variable(struct call *call, struct setup *setup, const char *argument);
-/* Writes them to the job's inputs. `env` is left as it is if there is nothing to say. */
+/* Writes them to the job's inputs. With no variables, what the user wrote to `env` stays. */
 int setup_write(struct call *call, const struct setup *setup, const struct local_job *job);

@@ -39,7 +39,8 @@ static char *working_directory(const struct job_run *run, const char *home)
 }
 
 /* What other mounts show as `env`. Values would travel with snapshots and forks of the disk. A name
- * alone is no setting, so the job cannot run again as if it had had none. */
+ * alone is no setting, so the job cannot run again as if it had had none. e2bctl knows such a
+ * text by its first sentence. */
 static void add_names(struct buf *body, const struct env_file *variables)
 {
 	if (variables->count)
