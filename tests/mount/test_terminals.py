@@ -302,10 +302,34 @@ def test_a_terminal_cannot_fill_the_disk(mount, small_disk):
         with pytest.raises(OSError) as refusal:
             log.read(10)
         assert refusal.value.errno == errno.ENODATA
-    shown = mnt.ctl("logs", guest.name)
+    shown = mnt.ctl("logs", guest.name, check=False)
     assert shown.stdout.lstrip("x") == "end\n" and len(shown.stdout) >= 15 << 20
-    assert "no longer kept" in shown.stderr
+    assert shown.returncode == 1 and "no longer kept" in shown.stderr
     shutil.rmtree(job.path)
+
+
+FLOOD = "stty raw; head -c 48M /dev/zero; touch flooded"
+
+
+def test_run_fails_if_it_has_skipped_output(mount, guest, tmp_path):
+    mnt = mount("log_cache=1M")
+    script = """"$1" run -t "$2" | { until [[ -e $3 ]]; do sleep 0.05; done; cat >/dev/null; }
+        exit ${PIPESTATUS[0]}"""
+    words = ["bash", "-c", script, "-", E2BCTL, FLOOD, tmp_path / "read"]
+    with closing(Terminal(words, env=mnt.env, cwd=mnt.at(guest))) as terminal:
+        wait_until(lambda: guest.exists("flooded"), "the output", 40)
+        (tmp_path / "read").touch()
+        assert terminal.finish() == 125 and b"exited with 0, but some" in terminal.shown
+
+
+def test_joining_needs_no_early_history(mount, guest, sit):
+    job = command(mount("log_cache=1M"), guest)
+    job.start(f"{FLOOD}; stty sane; echo; echo ready; read", terminal="80 24")
+    wait_until(lambda: guest.exists("flooded"), "the output", 40)
+    terminal = sit(mount(), "shell", guest.name)
+    terminal.expect("ready")
+    terminal.type("\r")
+    assert terminal.finish() == 0 and b"e2bctl:" not in terminal.shown
 
 
 def test_a_profile_may_replace_an_interactive_shell(mount, private_server, sit):

@@ -158,7 +158,7 @@ int copy_stream(int from, int to)
 
 int local_job_copy_log(const struct local_job *job, int from, int to)
 {
-	int r;
+	int r, gaps = 0;
 
 	while ((r = copy_stream(from, to)) == -ENODATA) {
 		off_t at = lseek(from, 0, SEEK_CUR), size = local_job_output_size(job);
@@ -168,8 +168,9 @@ int local_job_copy_log(const struct local_job *job, int from, int to)
 		if (lseek(from, kept > at ? kept : size, SEEK_SET) <= at)
 			break;
 		dprintf(STDERR_FILENO, "e2bctl: some of the output is no longer kept\r\n");
+		gaps++;
 	}
-	return r;
+	return r < 0 ? r : gaps;
 }
 
 /* Giving up would end the input early, as if it were whole. */

@@ -44,7 +44,8 @@ void local_job_remove(const struct local_job *job);
 /* Writes to an open `stdin`, through any outage. False once the command has ended. `on_setback`,
  * if given, gets the negative errno of each try that fails. */
 bool local_job_feed(int fd, const char *bytes, size_t length, void (*on_setback)(int error));
-/* copy_stream() from a log, which passes over what a terminal no longer keeps. */
+/* copy_stream() from a log, which passes over what a terminal no longer keeps. Returns how
+ * many such gaps there were. */
 int local_job_copy_log(const struct local_job *job, int from, int to);
 
 /* Writes the trigger, and passes both outputs and signals until the end, which it returns as

@@ -155,6 +155,8 @@ int command_logs(struct call *call, const char *mountpoint, int argc, char **arg
 				    copies[i].file, strerror(-copies[i].result));
 	r = local_job_read(call, &job, "error", &error);
 	fputs(buf_text(&error), stderr);
+	if (r == 0 && copies[0].result > 0)
+		return EXIT_FAILURE;
 	return r;
 }
 

@@ -48,7 +48,7 @@ int replay_recent(const struct local_job *job, int follow)
 
 	ssize_t length = pread_all(follow, recent, size - start, start);
 	if (length < 0)
-		return length == -ENODATA ? 0 : (int)length;
+		return (int)length;
 
 	const char *end = recent + length, *newline = start ? memchr(recent, '\n', length) : NULL;
 	for (const char *at = newline ? newline + 1 : recent; at < end;) {

@@ -124,6 +124,7 @@ static void send_keys(void *unused)
 	}
 }
 
+/* Returns how many gaps it had. */
 static int copy_output(void)
 {
 	struct call call = { 0 };
@@ -132,9 +133,13 @@ static int copy_output(void)
 	int r = fd < 0 ? fd : 0;
 	if (r == 0 && session.joins)
 		r = replay_recent(&session.job, fd);
-	if (r < 0)
+	if (r < 0 && r != -ENODATA)
 		return r;
-	return local_job_copy_log(&session.job, fd, STDOUT_FILENO);
+
+	/* What had gone before we joined was never ours to show. */
+	bool starts_in_gap = r == -ENODATA;
+	r = local_job_copy_log(&session.job, fd, STDOUT_FILENO);
+	return r > 0 ? r - starts_in_gap : r;
 }
 
 static void show_output(void *unused)
@@ -344,5 +349,11 @@ int terminal_attend(struct call *call, const struct local_job *job, const struct
 	r = local_job_report(call, job);
 	if (!job->is_named)
 		local_job_remove(job);
+	if (r >= 0 && session.output_result > 0)
+		return fail(
+			call, -ENODATA,
+			"the command exited with %d, but some of its output was lost: for all of "
+			"it, use `e2bctl run` without -t",
+			r);
 	return r;
 }
