@@ -1,11 +1,13 @@
 """e2bctl run, code, jobs, logs and signal."""
 
+import os
 import random
 import signal
 import subprocess
 
 import pytest
 from harness import E2BCTL, sh, wait_until
+from harness.account import order
 from harness.jobs import Job, command, processes_in, until
 
 
@@ -85,6 +87,7 @@ def test_run_takes_variables_a_directory_and_exact_words(mnt, guest, work):
         (["run", "-e", "UNSET_HERE", "true"], 125, "UNSET_HERE is not set here"),
         (["run", "-e", "A\nB=1", "true"], 125, "-e needs KEY"),
         (["run", "--cwd", "/missing", "true"], 125, "cwd is not a directory"),
+        (["run", "--detach", "pid-4194305", "true"], 125, "commands of others: choose another"),
         (["run", "-t"], 2, "usage"),
         (["run", "-ti", "true"], 2, "run has no option -i"),
         (["run", "--cwd"], 2, "--cwd needs a value"),
@@ -191,3 +194,20 @@ def test_run_detached_keeps_an_env_that_was_written_as_a_file(mnt, guest):
     for _ in range(2):
         mnt.ctl("run", "--detach", guest.name, 'echo -n "${A-none} $B"')
         assert (job.wait(), job.stdout) == (0, b"none x\ny\n")
+
+
+def test_a_dead_mount_gets_a_sentence(mount):
+    mnt = mount()
+    os.kill(mnt.pid, signal.SIGKILL)
+    wait_until(lambda: mnt.ctl("status", check=False).returncode, "e2bfs to die")
+    for words in (["run", "true"], ["jobs"], ["logs", "j"], ["signal", "j"], ["forward", "0:80"]):
+        assert "has died: mount it again" in mnt.ctl(*words, check=False).stderr
+    mnt.kill()
+
+
+def test_a_signal_to_a_killed_sandbox_gets_a_sentence(hosted, guest):
+    _, mnt = hosted()
+    command(mnt, guest).run("true")
+    order(mnt, "kill")
+    refused = mnt.ctl("signal", guest.name, check=False)
+    assert refused.returncode == 1 and "the sandbox is gone" in refused.stderr

@@ -12,7 +12,7 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
-#include "e2bctl.h"
+#include "job.h"
 #include "relay.h"
 
 #define MOST_FORWARDS 64
@@ -87,14 +87,10 @@ static const char *reason_for(int error)
 		return "nothing listens there, so start the server";
 	case EHOSTDOWN:
 		return "the sandbox is paused, so resume it";
-	case ENODEV:
-		return "the sandbox is gone";
-	case EHOSTUNREACH:
-		return "the link is down";
 	case EMFILE:
 		return "there are too many connections";
 	default:
-		return strerror(error);
+		return cause_of(-error);
 	}
 }
 

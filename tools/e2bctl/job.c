@@ -53,6 +53,23 @@ static int locate(struct call *call, const char *mountpoint, const char *kind, c
 	return 0;
 }
 
+const char *cause_of(int error)
+{
+	switch (-error) {
+	case ENOTCONN:
+	case ECONNABORTED:
+		return "e2bfs has died: mount it again, or run e2bctl unmount";
+	case ENODEV:
+		return "the sandbox is gone: it was killed, or its time ended, so mount another";
+	case EHOSTDOWN:
+		return "the sandbox is paused: `e2bctl resume` resumes it";
+	case EHOSTUNREACH:
+		return "the link is down: check the network, and try again";
+	default:
+		return strerror(-error);
+	}
+}
+
 int explain_jobs_failure(struct call *call, int error, const char *sandbox, const char *kind)
 {
 	if (error == -ENOENT)
@@ -63,8 +80,8 @@ int explain_jobs_failure(struct call *call, int error, const char *sandbox, cons
 		return fail(call, error, "the sandbox is paused: write resume to %s/state",
 			    sandbox);
 	if (error == -ENODEV)
-		return fail(call, error, "the sandbox is gone: it was killed, or its time ended");
-	return fail(call, error, "cannot use %s/%s: %s", sandbox, kind, strerror(-error));
+		return fail(call, error, "%s", cause_of(error));
+	return fail(call, error, "cannot use %s/%s: %s", sandbox, kind, cause_of(error));
 }
 
 int local_job_make(struct call *call, const char *mountpoint, const char *kind, const char *name,
@@ -74,6 +91,9 @@ int local_job_make(struct call *call, const char *mountpoint, const char *kind, 
 
 	if (r < 0 || mkdir(job->path, 0700) == 0)
 		return r;
+	if (name && errno == EINVAL && starts_with(name, "pid-"))
+		return fail(call, -EINVAL,
+			    "names like %s are for the commands of others: choose another", name);
 	if (!name || errno != EEXIST)
 		return explain_jobs_failure(call, -errno, job->sandbox, kind);
 	/* Before any of its inputs is overwritten. */
@@ -109,7 +129,7 @@ int local_job_write(struct call *call, const struct local_job *job, const char *
 	int r = write_all(fd, text, length);
 	if (close(fd) < 0 && r == 0)
 		r = -errno;
-	return r < 0 ? fail(call, r, "cannot write %s/%s: %s", job->path, file, strerror(-r)) : 0;
+	return r < 0 ? fail(call, r, "cannot write %s/%s: %s", job->path, file, cause_of(r)) : 0;
 }
 
 int local_job_read(struct call *call, const struct local_job *job, const char *file,
@@ -258,7 +278,7 @@ static void pass_output(void *context)
 
 	int r = fd < 0 ? fd : copy_stream(fd, output->fd);
 	if (r < 0 && r != -EPIPE) {
-		log_error("cannot pass on %s/%s: %s", job->path, output->file, strerror(-r));
+		log_error("cannot pass on %s/%s: %s", job->path, output->file, cause_of(r));
 		attendance->lost_output = true;
 	}
 	if (r < 0) {

@@ -28,6 +28,9 @@ int local_job_make(struct call *call, const char *mountpoint, const char *kind, 
 /* One that is there. */
 int local_job_find(struct call *call, const char *mountpoint, const char *kind, const char *name,
 		   struct local_job *job);
+/* For a negative errno from the mount: strerror(), or if the sandbox is away, why and what to do.
+ */
+const char *cause_of(int error);
 /* For an error from a sandbox's directory of that kind. */
 int explain_jobs_failure(struct call *call, int error, const char *sandbox, const char *kind);
 /* The sandbox's name for an absolute local path with no links, or NULL. The caller owns it. */

@@ -152,7 +152,7 @@ int command_logs(struct call *call, const char *mountpoint, int argc, char **arg
 	for (size_t i = 0; i < COUNT_OF(copies); i++)
 		if (copies[i].result < 0)
 			return fail(call, copies[i].result, "cannot show %s/%s: %s", job.path,
-				    copies[i].file, strerror(-copies[i].result));
+				    copies[i].file, cause_of(copies[i].result));
 	r = local_job_read(call, &job, "error", &error);
 	fputs(buf_text(&error), stderr);
 	if (r == 0 && copies[0].result > 0)
