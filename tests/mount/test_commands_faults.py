@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -181,6 +182,55 @@ def test_two_mounts_share_their_commands(mount, guest):
     here.await_output(b"second")
     shutil.rmtree(there.path)
     assert guest.name not in os.listdir(one.path / "commands")
+
+
+@pytest.mark.parametrize("look", ["wait", "logs", "signal", "removed"])
+def test_the_first_look_shows_what_another_mount_has_done(link, mount, guest, look):
+    mnt = mount("cache_timeout=0.1", url=link(rtt=0.04).url)
+    here = command(mnt, guest)
+    assert here.run("echo old") == b"old\n"
+    there = command(mount(), guest, make=False)
+    if look == "removed":
+        there.path.rmdir()
+    elif look == "signal":
+        there.start("echo new; sleep 300").await_output(b"new")
+    else:
+        there.start("echo new; exit 9").wait()
+    time.sleep(0.1)
+
+    if look == "wait":
+        assert here.wait() == 9
+    elif look == "logs":
+        assert mnt.ctl("logs", "-f", guest.name).stdout == "new\n"
+    elif look == "signal":
+        mnt.ctl("signal", guest.name)
+        assert there.wait() == 143
+    else:
+        assert not here.path.exists()
+
+
+@pytest.mark.parametrize("trouble", ["down", "silent"])
+def test_an_ended_job_stays_readable_in_an_outage(link, mount, guest, trouble):
+    wire = link()
+    job = command(mount("cache_timeout=0", "outage=600", url=wire.url), guest)
+    assert job.run("echo kept") == b"kept\n"
+    if trouble == "down":
+        wire.down()
+    else:
+        wire.set(silent=True)
+    # Were each to wait, the test would run out of time.
+    for _ in range(100):
+        assert (job.wait(), job.stdout) == (0, b"kept\n")
+    wire.heal()
+    wire.cut()
+
+
+def test_an_ended_job_stays_readable_in_a_pause(hosted, private_server):
+    box, mnt = hosted("cache_timeout=0", server=private_server(), exclusive=True)
+    job = Job(mnt.path / "commands", "job")
+    assert job.run("echo kept") == b"kept\n"
+    box.pause()
+    assert (job.wait(), job.stdout, box.resumes) == (0, b"kept\n", 0)
 
 
 def test_a_command_whose_supervisor_dies_has_failed(mnt, guest):

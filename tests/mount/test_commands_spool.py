@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,14 @@ def test_one_name_among_thousands_costs_no_listing(restore, guest, link, mount):
         assert mnt.ctl("run", "echo hello").stdout == "hello\n"
     assert moved.bytes_down < 20_000
     assert len(os.listdir(mnt.path / "commands")) == 5001
+
+    guest.sh("rm /var/tmp/e2bfs-*/v1/commands/7")
+    time.sleep(1)
+    with wire.measure() as moved:
+        assert not (mnt.path / "commands/7").exists()
+        assert mnt.ctl("run", "echo hello").stdout == "hello\n"
+    assert moved.bytes_down < 20_000
+    with wire.measure() as moved:
+        assert mnt.ctl("logs", "8").returncode == 0
+        assert sum((mnt.path / "commands" / str(n)).exists() for n in range(5000)) == 4999
+    assert moved.requests < 200

@@ -230,6 +230,17 @@ def test_a_named_shell_is_left_and_joined_from_another_mount(mount, guest, shell
     assert terminal.finish() == 0
 
 
+def test_a_shell_that_another_mount_has_started_anew_is_joined(link, mount, guest, sit):
+    first = mount("cache_timeout=0", url=link(rtt=0.04).url)
+    command(first, guest).run("true")
+    there = command(mount(), guest, make=False)
+    there.start("echo anew; read; exit 5", terminal="80 24").await_output(b"anew")
+    terminal = sit(first, "shell", guest.name)
+    terminal.expect("anew")
+    terminal.type("\r")
+    assert terminal.finish() == 5
+
+
 @pytest.mark.parametrize(
     "how", ["escape", pytest.param(signal.SIGTERM, marks=pytest.mark.spare_machine)]
 )

@@ -1,12 +1,18 @@
 /* Finds the commands that other mounts have started, run again or removed. */
 #include "commands.h"
 
+#include <sys/param.h>
+
 #include <e2bfs/base/log.h>
 #include <e2bfs/base/text.h>
 
 /* A survey that nobody waits for must not outstay an outage. */
 #define BACKGROUND_PATIENCE 2.0
 #define BACKGROUND_INTERVAL 1.0
+/* After so much silence, a lookup makes do with what is known, and so do the next ones for a time.
+ */
+#define LONGEST_SILENCE 3.0
+#define SILENCE_REMEMBERED 15.0
 
 /* Returns whether it has seen all that there is. With a name, it need look for no more than that.
  */
@@ -40,6 +46,7 @@ static bool is_news(struct job *job, uint64_t run, double began)
 	    memmem(buf_text(&commands->removed), commands->removed.length, &run, sizeof(run)))
 		return false;
 	command->named_at = began;
+	command->confirmed_at = monotonic_now();
 	return command->named_run != run;
 }
 
@@ -114,6 +121,18 @@ static void forget_if_missing(void *began, struct job *job)
 		job_forget(job);
 }
 
+static void end_single_survey(struct commands *commands, const char *name, double began)
+{
+	AUTO_JOB *job = job_find(commands->directory, name);
+
+	if (!job)
+		return;
+	forget_if_missing(&began, job);
+
+	LOCKED(&commands->lock);
+	commands->last_single_survey = monotonic_now();
+}
+
 static int survey_spool(struct call *call, struct commands *commands, const char *name,
 			double began)
 {
@@ -132,10 +151,13 @@ static int survey_spool(struct call *call, struct commands *commands, const char
 			learn(commands, &entry, began);
 	}
 	r = channel_check(call, &entries);
-	if (r < 0 || !whole)
+	if (r < 0)
 		return r;
-	job_each(commands->directory, forget_if_missing, &began);
-	return true;
+	if (whole)
+		job_each(commands->directory, forget_if_missing, &began);
+	else if (name)
+		end_single_survey(commands, name, began);
+	return whole;
 }
 
 static int survey_processes(struct call *call, struct commands *commands, const char *name,
@@ -240,6 +262,8 @@ static int keep_fresh(struct call *call, struct commands *commands, struct surve
 	survey->under_way = false;
 	if (r > 0)
 		survey->began = began;
+	if (r >= 0)
+		commands->silent_until = 0;
 	forget_removed(commands);
 	pthread_cond_broadcast(&commands->changed);
 	return r < 0 ? r : 0;
@@ -257,20 +281,76 @@ static void survey_in_background(void *context)
 		log_debug("cannot list the commands: %s", call.why);
 }
 
-/* A job that is known must be there at once, even in an outage: its logs are here. */
-static void refresh_known(struct commands *commands, struct job *job)
+/* Whether another mount may have run it again or removed it. A running job is followed anyway. */
+static bool is_stale(struct commands *commands, struct job *job)
 {
 	const struct command *command = job->state;
 	bool ended = job_has_ended(job);
+
+	LOCKED(&commands->lock);
+	double age = monotonic_now() - MAX(command->named_at, command->confirmed_at);
+	return ended && command->named_run && age >= commands->mount->options.cache_timeout;
+}
+
+static void refresh_in_background(struct commands *commands)
+{
 	double now = monotonic_now();
 
 	LOCKED(&commands->lock);
-	if (!ended || !command->named_run || commands->of_spool.under_way ||
-	    now < commands->next_background_survey ||
-	    now < command->named_at + commands->mount->options.cache_timeout)
+	if (commands->of_spool.under_way || now < commands->next_background_survey)
 		return;
 	commands->next_background_survey = now + BACKGROUND_INTERVAL;
 	job_directory_spawn(commands->directory, survey_in_background, commands);
+}
+
+struct lookup {
+	struct call call, *asker;
+	struct link_watch replies;
+};
+
+static bool is_given_up(struct call *call)
+{
+	struct lookup *lookup = CONTAINER_OF(call, struct lookup, call);
+
+	return call_check(lookup->asker) < 0 || link_silence(&lookup->replies) > LONGEST_SILENCE;
+}
+
+/* A job that is known must be there even in an outage, since its logs are here. So this fails only
+ * if the caller has left. */
+static int refresh_known(struct call *call, struct commands *commands, struct job *job)
+{
+	const struct command *command = job->state;
+	struct link *link = commands->sandbox->envd->link;
+	struct lookup lookup = {
+		.call = { .abandoned = is_given_up, .patience = LONGEST_SILENCE },
+		.asker = call,
+		.replies = { link, LINK_RECEIVED },
+	};
+	double now = monotonic_now();
+
+	if (!is_stale(commands, job) || link_check(&lookup.call, link) < 0)
+		return 0;
+
+	pthread_mutex_lock(&commands->lock);
+	bool waits = !command->is_private && now >= commands->silent_until;
+	/* Whoever goes through thousands of jobs must not pay a round trip for each. */
+	bool sweeps = now < commands->last_single_survey + commands->mount->options.cache_timeout;
+	pthread_mutex_unlock(&commands->lock);
+	if (!waits) {
+		refresh_in_background(commands);
+		return 0;
+	}
+
+	int r = keep_fresh(&lookup.call, commands, &commands->of_spool, survey_spool,
+			   sweeps ? NULL : job->name);
+	if (r == 0)
+		return 0;
+
+	int left = call_check(call);
+	LOCKED(&commands->lock);
+	if (!left && (r == -EINTR || r == -EHOSTUNREACH))
+		commands->silent_until = monotonic_now() + SILENCE_REMEMBERED;
+	return left;
 }
 
 static bool may_grow(struct job_run *run)
@@ -289,8 +369,8 @@ void command_look(struct job *job)
 		return;
 
 	AUTO_RUN *run = job_current_run(job);
-	if (job_run_status(run) != JOB_RUNNING && may_grow(run))
-		refresh_known(commands_of(job), job);
+	if (job_run_status(run) != JOB_RUNNING && may_grow(run) && is_stale(commands_of(job), job))
+		refresh_in_background(commands_of(job));
 }
 
 int commands_refresh(struct call *call, struct job_directory *directory, const char *name)
@@ -300,10 +380,8 @@ int commands_refresh(struct call *call, struct job_directory *directory, const c
 	bool foreign = name && is_foreign_name(name);
 	int r = 0;
 
-	if (known && !foreign) {
-		refresh_known(commands, known);
-		return 0;
-	}
+	if (known && !foreign)
+		return refresh_known(call, commands, known);
 	if (name && is_callers_own(call, name))
 		return 0;
 	if (!foreign)

@@ -116,7 +116,10 @@ static int make_command(struct call *call, struct job *job)
 	if (is_foreign_name(job->name))
 		return fail(call, -EINVAL, "names like %s are for the commands of others",
 			    job->name);
-	job->state = NEW(struct command);
+
+	struct command *command = NEW(struct command);
+	command->is_private = is_callers_own(call, job->name);
+	job->state = command;
 	return 0;
 }
 

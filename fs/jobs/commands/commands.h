@@ -40,16 +40,20 @@ struct commands {
 	uint64_t last_start;
 	struct survey of_spool, of_processes;
 	double next_background_survey;
-	unsigned removals;  /* Those that go on in the background. */
+	double last_single_survey; /* When one ended that had looked for one name alone. */
+	double silent_until;       /* Before then, lookups do not wait for a survey again. */
+	unsigned removals;         /* Those that go on in the background. */
 	struct buf removed; /* The IDs of runs that a survey may find though they were removed. */
 };
 
-/* A job's state. All guarded, but for foreign_pid. */
+/* A job's state. All guarded, but for the last two. */
 struct command {
 	uint64_t named_run; /* The run that had its name in the sandbox when we last knew. */
 	double named_at;
+	double confirmed_at; /* When a survey's word of it last arrived. */
 	struct feed *next_input;
 	uint32_t foreign_pid; /* If somebody else started it. */
+	bool is_private;      /* Its name is one that its maker made up for itself. */
 };
 
 enum launch {
