@@ -98,6 +98,17 @@ static int setattr_file(struct call *call, struct item item, struct handle *hand
 	return r;
 }
 
+/* Somebody whose working directory is the job does not look its name up. */
+static int refresh_ended(struct call *call, struct job *job)
+{
+	AUTO_JOB *listed = job_find(job->directory, job->name);
+
+	if (listed != job || !job->directory->sandbox || !kind_of(job)->refresh ||
+	    !job_has_ended(job))
+		return 0;
+	return kind_of(job)->refresh(call, job->directory, job->name);
+}
+
 static int open_file(struct call *call, struct item item, int flags, struct handle **out)
 {
 	struct job *job = item.object;
@@ -106,6 +117,8 @@ static int open_file(struct call *call, struct item item, int flags, struct hand
 		sandbox_touch(job->directory->sandbox);
 	if (is_input(item.tag))
 		return job_open_input(call, job, item.tag, flags, out);
+	if (refresh_ended(call, job) == -EINTR)
+		return -EINTR;
 	return job_open_output(call, job, item.tag, flags, out);
 }
 

@@ -209,6 +209,18 @@ def test_the_first_look_shows_what_another_mount_has_done(link, mount, guest, lo
         assert not here.path.exists()
 
 
+def test_a_look_from_inside_the_job_shows_the_new_run(mount, guest):
+    here = command(mount("cache_timeout=0"), guest)
+    here.run("true")
+    directory = os.open(here.path, os.O_RDONLY)
+    try:
+        command(mount(), guest, make=False).start("exit 9").wait()
+        with open(os.open("wait", os.O_RDONLY, dir_fd=directory)) as code:
+            assert code.read() == "9\n"
+    finally:
+        os.close(directory)
+
+
 @pytest.mark.parametrize("trouble", ["down", "silent"])
 def test_an_ended_job_stays_readable_in_an_outage(link, mount, guest, trouble):
     wire = link()
@@ -231,6 +243,7 @@ def test_an_ended_job_stays_readable_in_a_pause(hosted, private_server):
     assert job.run("echo kept") == b"kept\n"
     box.pause()
     assert (job.wait(), job.stdout, box.resumes) == (0, b"kept\n", 0)
+    box.resume()
 
 
 def test_a_command_whose_supervisor_dies_has_failed(mnt, guest):
