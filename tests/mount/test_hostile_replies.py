@@ -351,7 +351,7 @@ def test_a_bad_record_fails_the_connection(proxy, mnt, port, case):
 def test_data_that_nobody_reads_is_not_hoarded(proxy, mnt, port):
     data = record(DATA, number(60000), bytes(60000))
     with open(mnt.path / f"ports/{port}", "r+b", buffering=0) as file:
-        proxy.guest_rule = instead_of(Said.NEWS, lambda n: endless(Said.NEWS, n, data))
+        proxy.guest_rule = instead_of(Said.NEWS, lambda n: endless(Said.NEWS, n, data), b"ping")
         file.write(b"eping")
 
         def is_broken_off():

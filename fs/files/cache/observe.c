@@ -191,7 +191,9 @@ bool observe_read(struct node *node, const struct read_result *result, unsigned 
 	if (edits != node->version.edits)
 		proof = PROOF_NONE;
 	if (!observe_with_proof(node, &result->sighting, asked, proof)) {
-		if (proof == PROOF_HOLDS)
+		/* What passed for edits meanwhile may have been growth, with nothing to prove it.
+		 */
+		if (proof == PROOF_HOLDS || (proof == PROOF_NONE && !node->version.written_here))
 			keep_old_fingerprint(node, result);
 		return proof == PROOF_HOLDS;
 	}
