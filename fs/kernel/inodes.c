@@ -20,6 +20,7 @@ struct inode {
 	uint64_t lookups;
 	struct list leased;
 	double lease_end;
+	atomic_bool missed_expiry; /* That overtook the reply which made it known to the kernel. */
 };
 
 struct inodes {
@@ -224,16 +225,37 @@ static void end_leases(struct inodes *inodes, const struct item *item, struct bu
 	}
 }
 
+static void note_missed_expiry(struct inodes *inodes, struct item item)
+{
+	LOCKED(&inodes->lock);
+	struct inode *inode = find(inodes, item);
+
+	if (inode)
+		inode->missed_expiry = true;
+}
+
+/* Unlike names and pages, they are dropped without waiting for any request. */
+static int drop_attributes(struct inodes *inodes, fuse_ino_t id)
+{
+	return fuse_lowlevel_notify_inval_inode(inodes->session, id, ATTRIBUTES_ONLY, 0);
+}
+
 void inodes_expire(struct inodes *inodes, const struct item *item)
 {
 	AUTO_BUF ids = { 0 };
 
 	LOCKED(&inodes->session_lock);
 	end_leases(inodes, item, &ids);
-	/* Unlike names and pages, attributes are dropped without waiting for any request. */
 	for (size_t i = 0; i < ids.length / sizeof(fuse_ino_t); i++)
-		fuse_lowlevel_notify_inval_inode(inodes->session, ((fuse_ino_t *)ids.data)[i],
-						 ATTRIBUTES_ONLY, 0);
+		if (drop_attributes(inodes, ((fuse_ino_t *)ids.data)[i]) == -ENOENT && item)
+			note_missed_expiry(inodes, *item);
+}
+
+void inodes_repeat_expiry(struct inodes *inodes, fuse_ino_t id)
+{
+	LOCKED(&inodes->session_lock);
+	if (atomic_exchange(&inode_of(inodes, id)->missed_expiry, false))
+		drop_attributes(inodes, id);
 }
 
 /* 0 if the kernel does not know the item. */
