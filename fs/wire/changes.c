@@ -57,6 +57,7 @@ static void wire_particulars(struct wire *wire, struct change *change)
 		wire_u64(wire, &change->make.what.device);
 		wire_text(wire, &change->make.what.target, PATH_MAX - 1);
 		wire_attributes(wire, &change->make.attributes);
+		wire_bool(wire, &change->make.adopts);
 		break;
 	case CHANGE_LINK:
 		wire_place(wire, &change->link.to);

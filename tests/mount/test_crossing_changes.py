@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import wait_until
+from harness.sides import shell
 from harness.trees import opened
 
 pytestmark = pytest.mark.also_writeback
@@ -134,3 +135,18 @@ def test_a_closed_write_shows_under_the_files_other_name(work):
     assert (work / "two").read_text() == "old"
     (work / "one").write_text("new and longer")
     assert (work / "two").read_text() == "new and longer"
+
+
+@pytest.mark.parametrize(
+    "theirs, umask, fails",
+    [("mkdir d; touch d/theirs", "022", False), ("mkdir d", "077", True), ("touch d", "022", True)],
+)
+def test_a_deferred_mkdir_takes_the_directory_of_a_quicker_one(mount, guest, theirs, umask, fails):
+    mnt = mount("cache_timeout=3600", "no_events", writeback=True)
+    work = mnt.at(guest)
+    assert os.listdir(work) == []
+    guest.sh(theirs)
+    done = shell(work, f"umask {umask}; mkdir d; echo new >d/ours; sync {mnt.path}", check=False)
+    assert bool(done.returncode) == fails
+    if not fails:
+        assert sorted(os.listdir(work / "d")) == guest.listdir("d") == ["ours", "theirs"]

@@ -100,6 +100,9 @@ int node_make(struct call *call, struct node *directory, const char *name,
 		.time = directory_time(call, directory),
 		.make = { *what, expected_attributes(node) },
 	};
+	/* It is too late to say that somebody else was quicker, which git and mkdir -p take well.
+	 */
+	change.make.adopts = call->deferred && !takes_a_lock(directory, name);
 	/* rsync leaves a time alone if it looks right, so it must not change on arrival. */
 	if (call->deferred)
 		change.make.attributes.fields |= SET_MTIME;

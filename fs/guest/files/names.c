@@ -49,6 +49,16 @@ static int finish_node(struct step *step)
 	return set_attributes(step->subject.fd, &attributes);
 }
 
+/* Two umasks may differ, but whoever asks for a private directory wants one of its own. */
+static bool can_adopt(const struct change *change, const struct file_status *there)
+{
+	mode_t mode = change->make.what.mode;
+
+	return change->make.adopts && S_ISDIR(mode) && (mode & (S_IRWXG | S_IRWXO)) &&
+	       S_ISDIR(there->mode) && there->uid == geteuid() &&
+	       !(change->make.attributes.fields & SET_UID);
+}
+
 int apply_make(struct step *step)
 {
 	const struct new_node *what = &step->change->make.what;
@@ -60,6 +70,9 @@ int apply_make(struct step *step)
 		return directory;
 
 	int r = status_at(directory, name, &status);
+	/* With no subject in the outcome, the mount does not take it for empty. */
+	if (r == 0 && !step->redo && can_adopt(step->change, &status))
+		return 0;
 	if (r == 0 && !(step->redo && (status.mode & S_IFMT) == (what->mode & S_IFMT)))
 		return -EEXIST;
 	if (r == -ENOENT) {

@@ -80,6 +80,7 @@ struct change {
 		struct {
 			struct new_node what;
 			struct attribute_change attributes; /* Owner and times. */
+			bool adopts; /* A directory that is there already may do. */
 		} make;
 		struct {
 			struct place to;
