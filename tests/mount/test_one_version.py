@@ -300,8 +300,19 @@ def test_a_log_that_grows_in_every_round_trip_has_an_end(rig, lines):
         writer.wait_for("appending")
         for reader in readers:
             seen = shell(r.work, reader).stdout
-            assert len(seen) > 8 * lines, reader
+            assert len(seen) >= 8 * lines, reader
             assert_same(seen, r.guest.read("log")[: len(seen)])
+
+
+def test_a_busy_log_can_be_read_from_the_first_try(rig):
+    r = rig(rtt=0.01)
+    r.guest.sh("for d in {0..7}; do mkdir $d; seq -f %07.0f 0 9999 >$d/log; done")
+    for directory in range(8):
+        with background(r.guest, f"cd {directory}; {python(APPEND_BUSILY)}") as writer:
+            writer.wait_for("appending")
+            seen = shell(r.work / str(directory), "ls -l >&2; cat log").stdout
+        assert len(seen) >= 80_000
+        assert_same(seen, r.guest.read(f"{directory}/log")[: len(seen)])
 
 
 def test_a_patch_just_after_growth_is_a_new_version(mount, guest):

@@ -169,3 +169,13 @@ def test_an_earlier_size_does_not_come_back_behind_a_truncation(rig):
         while r.mnt.status()["pending_changes"]:
             sizes.add(os.fstat(log.fileno()).st_size)
     assert sizes <= {14} and path.stat().st_size == 14
+
+
+def test_holding_a_file_open_does_not_move_the_times_that_were_kept(rig):
+    r = rig(writeback=True, rtt=0.1)
+    (r.work / "f").write_text("new")
+    shown = (r.work / "f").stat().st_ctime_ns
+    sh('sync "$1"', r.mnt.path)
+    with opened(r.work / "f", os.O_RDONLY) as file:
+        time.sleep(2)
+        assert os.fstat(file).st_ctime_ns == shown

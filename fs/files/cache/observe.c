@@ -326,6 +326,7 @@ static void take_own_status(struct node *node, const struct sighting *sighting, 
 {
 	const struct file_status *seen = &sighting->status;
 	bool as_expected = looks_the_same(node, seen) && !node->seen.meddled;
+	bool untouched = same_time(seen->ctime, node->seen.ctime); /* As by a pin. */
 
 	if (status_is_ahead(node)) {
 		follow_appends(node, seen);
@@ -334,7 +335,7 @@ static void take_own_status(struct node *node, const struct sighting *sighting, 
 			version_break(node);
 		else if (seen->size != node->status.size)
 			node->version.pages_valid = false;
-		show(node, sighting, as_expected && node->seen.guess_shown);
+		show(node, sighting, as_expected && (node->seen.guess_shown || untouched));
 	}
 	remember(node, sighting, asked);
 }
