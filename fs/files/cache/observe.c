@@ -99,6 +99,7 @@ static void adopt(struct node *node, const struct file_status *seen)
 static void rebind(struct node *node, const struct file_status *seen)
 {
 	bool appended = node->version.appended_here && status_is_ahead(node);
+	off_t on_the_way = MAX(node->status.size - node->seen.size, 0);
 
 	node_identify(node, seen->id);
 	node->number = 0;
@@ -108,7 +109,7 @@ static void rebind(struct node *node, const struct file_status *seen)
 	else
 		version_break(node);
 	if (appended)
-		node->status.size += seen->size - node->seen.size;
+		node->status.size = seen->size + MIN(on_the_way, INT64_MAX - seen->size);
 	node->version.appended_here = appended;
 	node->seen.size = 0;
 	revoke_status(node);
