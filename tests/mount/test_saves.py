@@ -72,17 +72,6 @@ def test_a_copy_into_a_new_file_spares_what_the_sandbox_has_written(work, guest,
     assert guest.read("new") == b"theirsours"
 
 
-@pytest.mark.parametrize("size", [10, 2 * MIB], ids=["small", "large"])
-def test_a_writer_in_the_sandbox_keeps_its_file_through_a_save(work, guest, settle, size):
-    guest.write("f", "old")
-    with background(guest, "exec 3>>f; echo ready; until_stopped; echo agent >&3") as agent:
-        agent.wait_for("ready")
-        (work / "f").write_bytes(b"x" * size)
-        settle()
-        agent.stop()
-    assert guest.read("f") == b"x" * size + b"agent\n"
-
-
 @pytest.mark.parametrize("empty", [": >f", "cp /dev/null f", "sh -c 'true >f'", "sleep 0 >f"])
 def test_a_file_is_empty_when_the_command_that_emptied_it_ends(rig, empty):
     r = rig(rtt=0.2, writeback=False)

@@ -131,24 +131,32 @@ bool reader_keeps_its_end(struct call *call, struct reader *reader)
 	return true;
 }
 
-static bool may_be_among_pages(const struct call *call, const struct reader *reader, double waited)
+static bool may_be_among_pages(const struct call *call, const struct reader *reader, double since)
 {
-	const struct node *node = reader->node;
+	double waited = monotonic_now() - since;
 	struct task_status task;
 
-	if (reader->direct || reader->head || reader->thread == call->pid ||
-	    reader->mark.rewrites == node->version.rewrites || waited > LONGEST_GRACE)
+	if (reader->direct || reader->head || reader->thread == call->pid || waited > LONGEST_GRACE)
 		return false;
 	return waited < SHORTEST_GRACE || (task_status_read(reader->thread, &task) && !task.asleep);
 }
 
 static bool needs_grace(const struct call *call, const struct node *node)
 {
-	if (!node->content || node->told.rewrites == node->version.rewrites)
+	const struct version *version = &node->version;
+
+	if (!node->content)
 		return false;
-	LIST_EACH(reader, &node->content->readers, struct reader, link)
-		if (may_be_among_pages(call, reader, monotonic_now() - node->version.rewritten_at))
+	LIST_EACH(reader, &node->content->readers, struct reader, link) {
+		if (node->told.rewrites != version->rewrites &&
+		    reader->mark.rewrites != version->rewrites &&
+		    may_be_among_pages(call, reader, version->rewritten_at))
 			return true;
+		/* The kernel has padded the last page, and would take the zeros for growth. */
+		if (node->status.size > node->told.size &&
+		    may_be_among_pages(call, reader, reader->pass.ended_at))
+			return true;
+	}
 	return false;
 }
 
@@ -179,6 +187,7 @@ int await_readers(struct call *call, struct node *node)
 
 	for (unsigned proofs = 0; r == 0 && !readers_are_ready(call, node);) {
 		if (!needs_proof(node)) {
+			proofs = 0;
 			cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
 			r = call_check(call);
 		} else if (++proofs == MOST_PROOFS || (r = prove(call, node)) == -ESTALE) {

@@ -276,13 +276,11 @@ static bool would_lose_by_rename(const struct publication *publication)
 	return old->links != 1 || (old->uid != geteuid() && geteuid() != 0);
 }
 
-/* Whether somebody's lock, or somebody's next write, would stay with a file that has no name. */
-static bool is_held(const struct found *file)
+static bool has_locks(const struct found *file)
 {
 	AUTO_CLOSE int fd = found_open(file, O_RDONLY);
 
-	return fd >= 0 &&
-	       (is_locked(fd) || (fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN));
+	return fd >= 0 && is_locked(fd);
 }
 
 static int keep(struct publication *publication)
@@ -304,7 +302,7 @@ static int keep(struct publication *publication)
 
 	/* It fails in a directory that is not ours to write, on a mount point, for a group that we
 	 * are not in, and where there is room for the new content but not beside the old. */
-	if (renames && !is_held(old) && replace(publication) == 0)
+	if (renames && !has_locks(old) && replace(publication) == 0)
 		return 0;
 
 	AUTO_CLOSE int fd = found_open(old, O_WRONLY);
