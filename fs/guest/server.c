@@ -188,9 +188,11 @@ static void leave_if_idle(struct server *server)
 
 	if (silence < IDLE_LIFE)
 		return;
+
+	/* The end of the stream frees a process slot, but only for a moment. */
+	bool irreplaceable = is_irreplaceable(server);
 	stream_end(server->stream);
-	if (silence < LONGEST_LIFE &&
-	    (needed || roll_is_serving(server->roll) || is_irreplaceable(server)))
+	if (silence < LONGEST_LIFE && (needed || irreplaceable || roll_is_serving(server->roll)))
 		return;
 	inbox_free(server->inbox);
 	outbox_free(server->outbox);
