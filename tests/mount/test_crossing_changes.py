@@ -85,7 +85,13 @@ def test_a_reader_on_cached_pages_gets_one_version(work, guest, new_size):
     with opened(work / "file", os.O_RDONLY) as file:
         seen, before = os.read(file, 1 << 19), os.fstat(file).st_mtime_ns
         guest.write("file", b"B" * new_size)
-        wait_until(lambda: (work / "file").stat().st_mtime_ns != before)
+
+        def shows_all_of_it():
+            """An event may have caught the write halfway."""
+            found = (work / "file").stat()
+            return found.st_mtime_ns != before and found.st_size == new_size
+
+        wait_until(shows_all_of_it)
         assert (work / "file").read_bytes() == b"B" * new_size
         try:
             while more := os.read(file, 1 << 17):
