@@ -273,7 +273,9 @@ def test_an_outage_resets_connections_and_new_ones_work(rig, guest, ports):
     with pytest.raises(ConnectionResetError):
         receive(peer)
     near.wire.heal()
-    wait_until(lambda: "the link is back" in near.mnt.log(), "the link")
+    # The connection may give up just before the link would have counted as down.
+    if "the link is down, and" in near.mnt.log():
+        wait_until(lambda: "the link is back" in near.mnt.log(), "the link")
     assert_echoes(ports.connect(port, b"e"))
 
 
