@@ -64,8 +64,8 @@ struct node *find_directory(const struct files *files, const struct file_id *id)
 	struct node *found = NULL;
 
 	TABLE_EACH(node, &cache->ids, id_hash(cache, id), struct node, id_slot)
-		if (node->directory && file_id_equal(&node->status.id, id) &&
-		    (!found || node_has_name(node)))
+		if (node->directory && !node->directory->buried &&
+		    file_id_equal(&node->status.id, id) && (!found || node_has_name(node)))
 			found = node;
 	return found;
 }

@@ -42,6 +42,9 @@ struct directory {
 	bool large;                  /* Too large to list for the sake of one name. */
 
 	double missed_at; /* When we last heard that some of its events were lost. */
+	/* The kernel is to see it removed, and never uses such an inode again. So it is not found
+	 * by its ID, which a look may have taken over from its successor. */
+	bool buried;
 
 	/* guesses.c's. */
 	struct {

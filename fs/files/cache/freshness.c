@@ -8,9 +8,11 @@
 #define AGEING 0.7
 #define FEWEST_TO_PRUNE 20000
 #define DEEPEST_PRUNED 2048 /* No path is deeper, and the stack has an end. */
+#define STRAY_SLOTS 1024
 
 struct freshness {
 	double all_doubted_at, links_doubted_at;
+	double stray_news_at[STRAY_SLOTS]; /* By hash of the directory. */
 	size_t prune_at;
 };
 
@@ -132,6 +134,29 @@ void doubt_all_before(struct files *files, double when)
 void doubt_links(struct files *files)
 {
 	files->freshness->links_doubted_at = monotonic_now();
+}
+
+static double *stray_news_at(const struct files *files, const struct file_id *directory)
+{
+	return &files->freshness->stray_news_at[hash_u64(directory->inode, 0) % STRAY_SLOTS];
+}
+
+void note_stray_news(struct files *files, const struct file_id *directory)
+{
+	*stray_news_at(files, directory) = monotonic_now();
+}
+
+static void doubt_before(struct node *node, double when)
+{
+	node->doubted_at = MAX(node->doubted_at, when);
+}
+
+void heed_stray_news(struct node *node)
+{
+	if (node->parent)
+		doubt_before(node, *stray_news_at(node->files, &node->parent->status.id));
+	if (node->directory)
+		doubt_before(node, *stray_news_at(node->files, &node->status.id));
 }
 
 static void prune_below(struct node *directory, unsigned depth)

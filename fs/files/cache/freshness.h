@@ -26,13 +26,18 @@ bool listing_is_ageing(const struct node *directory);
 void vouch_for(struct vouch *vouch, double asked);
 
 void doubt_node(struct node *node);
-/* Only its status, and only until the next sighting, which may be an event's. */
+/* Only its status, and only until a later question, or an event, brings another. */
 void doubt_sighting(struct node *node);
 void doubt_all(struct files *files);
 /* Only what was asked by then. */
 void doubt_all_before(struct files *files, double when);
 /* A file with several names has been changed through one of them. */
 void doubt_links(struct files *files);
+
+/* News from that directory has found no node to amend. An older answer may yet bring one. */
+void note_stray_news(struct files *files, const struct file_id *directory);
+/* For a node with a new name or ID: doubts what was asked before such news. */
+void heed_stray_news(struct node *node);
 
 /* Frees what is stale and unused, if the tree has grown enough to be worth the walk. */
 void prune_stale(struct files *files);

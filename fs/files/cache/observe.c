@@ -1,5 +1,7 @@
 #include "observe.h"
 
+#include <math.h>
+
 #include "freshness.h"
 #include "inode_numbers.h"
 #include "lease.h"
@@ -47,7 +49,6 @@ static void remember(struct node *node, const struct sighting *sighting, double 
 	node->seen.size = seen->size;
 	node->seen.mtime = seen->mtime;
 	node->seen.ctime = seen->ctime;
-	node->seen.doubted_at = 0;
 	vouch_for(&node->status_vouch, asked);
 	node->status_vouch.heard = monotonic_now();
 }
@@ -126,6 +127,9 @@ static bool bind(struct node *node, const struct file_status *seen)
 		adopt(node, seen);
 	else if (!file_id_equal(&node->status.id, &seen->id))
 		rebind(node, seen);
+	else
+		return true;
+	heed_stray_news(node);
 	return true;
 }
 
@@ -148,6 +152,7 @@ static void take_status(struct node *node, const struct sighting *sighting, doub
 		version_judge(node, seen, proof);
 	show(node, sighting, untouched);
 	remember(node, sighting, asked);
+	node->seen.doubted_at = 0;
 }
 
 static bool observe_with_proof(struct node *node, const struct sighting *sighting, double asked,
@@ -279,8 +284,10 @@ void observe_name(struct node *directory, const char *name, const struct sightin
 		return;
 	}
 	if (!child ||
-	    (sighting ? !is_that_file(child, &sighting->status) : child->state != NODE_ABSENT))
+	    (sighting ? !is_that_file(child, &sighting->status) : child->state != NODE_ABSENT)) {
 		child = replace_child(directory, name, sighting, stamp, asked);
+		heed_stray_news(child);
+	}
 	observe_placement(child, stamp, asked);
 	if (sighting)
 		observe_file(child, sighting, asked);
@@ -339,6 +346,9 @@ static void take_own_status(struct node *node, const struct sighting *sighting, 
 		show(node, sighting, as_expected && (node->seen.guess_shown || untouched));
 	}
 	remember(node, sighting, asked);
+	/* The lease was given on trust, and news has come since. */
+	if (!status_is_fresh(node, INFINITY))
+		revoke_status(node);
 }
 
 void observe_own_directory(struct node *directory, const struct sighting *sighting, double asked)

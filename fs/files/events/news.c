@@ -33,32 +33,49 @@ static void doubt_name(struct node *directory, const char *name)
 		node_expire(directory);
 }
 
-static void take_spot(const struct news *news, struct node *directory, const struct spot *spot)
+static bool has_use_for(const struct news *news, struct node *directory, const struct spot *spot)
+{
+	return node_child(directory, spot->name) ||
+	       (spot->file.stamp && find_directory(news->files, &spot->file.status.id)) ||
+	       has_room_for_name(directory);
+}
+
+static void take_name(const struct news *news, struct node *directory, const struct spot *spot)
 {
 	const struct sighting *file = spot->file.stamp ? &spot->file : NULL;
-	bool is_known_directory = file && find_directory(news->files, &file->status.id);
 
-	if (!directory)
-		return;
-	if (spot->parent.stamp)
-		observe_file(directory, &spot->parent, news->asked);
-	if (!spot->stamp) {
-		doubt_name(directory, spot->name);
-		return;
-	}
-	if (!names_are_news(directory, spot->stamp, news->asked) ||
-	    !(node_child(directory, spot->name) || is_known_directory ||
-	      has_room_for_name(directory)))
-		return;
 	observe_name(directory, spot->name, file, spot->stamp, news->asked);
 
-	/* A name that has just gone is often about to come back, and an empty file to be filled.
-	 * tar would not even open that to find out. */
+	/* The outcome of a change of ours may be older than the news. A name that has just gone is
+	 * often about to come back, and an empty file to be filled: tar would not even open that.
+	 */
 	struct node *child = node_child(directory, spot->name);
-	if (child->state == NODE_ABSENT)
+	if (name_is_ahead(child) || status_is_ahead(child) || child->state == NODE_ABSENT)
 		doubt_node(child);
 	else if (S_ISREG(child->status.mode) && child->status.size == 0)
 		doubt_sighting(child);
+}
+
+static void take_spot(const struct news *news, struct node *directory, const struct spot *spot)
+{
+	if (!directory) {
+		if (spot->directory.inode)
+			note_stray_news(news->files, &spot->directory);
+		return;
+	}
+	if (spot->parent.stamp)
+		observe_file(directory, &spot->parent, news->asked);
+	if (spot->parent.stamp && status_is_ahead(directory))
+		doubt_sighting(directory);
+
+	if (!spot->stamp)
+		doubt_name(directory, spot->name);
+	else if (!names_are_news(directory, spot->stamp, news->asked))
+		return;
+	if (spot->stamp && has_use_for(news, directory, spot))
+		take_name(news, directory, spot);
+	else
+		note_stray_news(news->files, &spot->directory);
 }
 
 static struct node *directory_of(const struct news *news, const struct spot *spot)
@@ -106,6 +123,8 @@ static struct scene with_destroyed(struct node *directory, const char *name, uns
 
 	if ((marks & MARK_DIRECTORY) && (marks & MARK_OUTDATED))
 		scene.node = NULL;
+	if (scene.node && scene.node->directory)
+		scene.node->directory->buried = true;
 	return scene;
 }
 
@@ -142,6 +161,7 @@ static void take_overflow(struct news *news, const struct file_id *id)
 {
 	struct node *directory = find_directory(news->files, id);
 
+	note_stray_news(news->files, id);
 	if (!directory)
 		return;
 	node_expire(directory);
