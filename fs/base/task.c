@@ -147,7 +147,7 @@ static DIR *open_descriptors(pid_t thread)
 
 static bool may_have_open(pid_t thread, uint64_t inode)
 {
-	AUTO(closedirp) DIR *descriptors = open_descriptors(thread);
+	AUTO_DIR *descriptors = open_descriptors(thread);
 	char text[DESCRIPTOR_TEXT];
 
 	/* Linux before 5.14 does not name the inode. */
@@ -172,7 +172,7 @@ bool task_may_have_open(pid_t thread, uint64_t inode)
 
 size_t task_file_positions(pid_t thread, uint64_t inode, off_t *positions, size_t room)
 {
-	AUTO(closedirp) DIR *descriptors = open_descriptors(thread);
+	AUTO_DIR *descriptors = open_descriptors(thread);
 	char text[DESCRIPTOR_TEXT];
 	size_t count = 0;
 

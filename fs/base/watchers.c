@@ -11,6 +11,7 @@
 
 #define INOTIFY_LINK "anon_inode:inotify"
 #define MINOR_BITS 20 /* In the kernel's own device numbers. */
+
 DEFINE_CLEANUP(FILE, fclose)
 
 struct search {
@@ -51,7 +52,7 @@ static void read_watches(struct search *search, const char *process, const char 
 static void search_process(struct search *search, const char *process)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%s/fd", process);
-	AUTO(closedirp) DIR *fds = opendir(path);
+	AUTO_DIR *fds = opendir(path);
 
 	for (struct dirent *fd; fds && !is_over(search) && (fd = readdir(fds));) {
 		char target[sizeof(INOTIFY_LINK) + 1] = "";
@@ -65,7 +66,7 @@ static void search_process(struct search *search, const char *process)
 bool watchers_find(dev_t device, struct buf *inodes)
 {
 	struct search search = { (uint64_t)major(device) << MINOR_BITS | minor(device), inodes };
-	AUTO(closedirp) DIR *processes = opendir("/proc");
+	AUTO_DIR *processes = opendir("/proc");
 
 	for (struct dirent *entry; processes && !is_over(&search) && (entry = readdir(processes));)
 		if (isdigit((unsigned char)entry->d_name[0]))

@@ -116,7 +116,7 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 	struct open_file *file = register_file(&request, handle, info);
 	file->id = id;
-	inodes_repeat_expiry(request.kernel->inodes, id);
+	inodes_repeat_expiries(request.kernel->inodes);
 	if (handle->ops->poll)
 		r = reply_stream_open(req, info);
 	else

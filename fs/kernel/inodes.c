@@ -13,6 +13,8 @@
 #define LEASE_SLACK 1.0
 #define EXPIRY_SLOTS 1024
 #define ATTRIBUTES_ONLY (-1)
+#define REPEAT_INTERVAL 0.01 /* Seconds, as is the next. */
+#define LONGEST_REPEATED 10.0
 
 struct inode {
 	struct table_slot slot;
@@ -20,7 +22,13 @@ struct inode {
 	uint64_t lookups;
 	struct list leased;
 	double lease_end;
-	atomic_bool missed_expiry; /* That overtook the reply which made it known to the kernel. */
+};
+
+/* It may overtake the reply that makes its inode known, which the kernel takes in only when the
+ * caller next runs. It is then repeated. */
+struct expiry {
+	struct item item; /* Not held. */
+	double began;
 };
 
 struct inodes {
@@ -31,6 +39,9 @@ struct inodes {
 	 * is still doing its work. */
 	pthread_mutex_t session_lock;
 	struct fuse_session *session;
+	struct buf missed; /* Expiries. */
+	struct workers *repeater;
+	atomic_bool unsettled; /* An expiry is being sent, or the repeater runs. */
 
 	pthread_mutex_t lock;
 	struct table table;
@@ -49,11 +60,13 @@ struct inodes *inodes_new(void)
 	pthread_mutex_init(&inodes->session_lock, NULL);
 	pthread_mutex_init(&inodes->lock, NULL);
 	list_init(&inodes->leased);
+	inodes->repeater = workers_new();
 	return inodes;
 }
 
 void inodes_free(struct inodes *inodes)
 {
+	workers_free(inodes->repeater);
 	free(inodes);
 }
 
@@ -197,18 +210,16 @@ void inodes_forget(struct inodes *inodes, fuse_ino_t id, uint64_t lookups)
 		destroy(inode);
 }
 
-static void end_lease(struct inodes *inodes, struct inode *inode, double now, struct buf *ids)
+static void end_lease(struct inode *inode, double now, struct buf *expiries)
 {
-	fuse_ino_t id = id_of(inodes, inode);
-
 	if (inode->lease_end > now)
-		buf_add(ids, &id, sizeof(id));
+		buf_add(expiries, &(struct expiry){ inode->item, now }, sizeof(struct expiry));
 	inode->lease_end = 0;
 	list_remove(&inode->leased);
 }
 
-/* Adds the IDs of the inodes whose leases were still running. */
-static void end_leases(struct inodes *inodes, const struct item *item, struct buf *ids)
+/* Adds an expiry for each lease that was still running. */
+static void end_leases(struct inodes *inodes, const struct item *item, struct buf *expiries)
 {
 	double now = monotonic_now();
 
@@ -217,45 +228,12 @@ static void end_leases(struct inodes *inodes, const struct item *item, struct bu
 		struct inode *inode = find(inodes, *item);
 		inodes->expired_at[item_hash(*item) % EXPIRY_SLOTS] = ++inodes->epoch;
 		if (inode)
-			end_lease(inodes, inode, now, ids);
+			end_lease(inode, now, expiries);
 	} else {
 		inodes->all_expired_at = ++inodes->epoch;
 		LIST_EACH(inode, &inodes->leased, struct inode, leased)
-			end_lease(inodes, inode, now, ids);
+			end_lease(inode, now, expiries);
 	}
-}
-
-static void note_missed_expiry(struct inodes *inodes, struct item item)
-{
-	LOCKED(&inodes->lock);
-	struct inode *inode = find(inodes, item);
-
-	if (inode)
-		inode->missed_expiry = true;
-}
-
-/* Unlike names and pages, they are dropped without waiting for any request. */
-static int drop_attributes(struct inodes *inodes, fuse_ino_t id)
-{
-	return fuse_lowlevel_notify_inval_inode(inodes->session, id, ATTRIBUTES_ONLY, 0);
-}
-
-void inodes_expire(struct inodes *inodes, const struct item *item)
-{
-	AUTO_BUF ids = { 0 };
-
-	LOCKED(&inodes->session_lock);
-	end_leases(inodes, item, &ids);
-	for (size_t i = 0; i < ids.length / sizeof(fuse_ino_t); i++)
-		if (drop_attributes(inodes, ((fuse_ino_t *)ids.data)[i]) == -ENOENT && item)
-			note_missed_expiry(inodes, *item);
-}
-
-void inodes_repeat_expiry(struct inodes *inodes, fuse_ino_t id)
-{
-	LOCKED(&inodes->session_lock);
-	if (atomic_exchange(&inode_of(inodes, id)->missed_expiry, false))
-		drop_attributes(inodes, id);
 }
 
 /* 0 if the kernel does not know the item. */
@@ -265,6 +243,62 @@ static fuse_ino_t known_id(struct inodes *inodes, struct item item)
 	struct inode *inode = find(inodes, item);
 
 	return inode ? id_of(inodes, inode) : 0;
+}
+
+/* Unlike names and pages, attributes are dropped without waiting for any request. */
+static void send_expiries(struct inodes *inodes, const struct buf *expiries)
+{
+	for (size_t i = 0; i < expiries->length / sizeof(struct expiry); i++) {
+		const struct expiry *expiry = (const struct expiry *)expiries->data + i;
+		fuse_ino_t id = known_id(inodes, expiry->item);
+		if (!id)
+			continue;
+
+		int r = fuse_lowlevel_notify_inval_inode(inodes->session, id, ATTRIBUTES_ONLY, 0);
+		if (r == -ENOENT && monotonic_now() < expiry->began + LONGEST_REPEATED)
+			buf_add(&inodes->missed, expiry, sizeof(*expiry));
+	}
+}
+
+static void repeat_missed(struct inodes *inodes)
+{
+	AUTO_BUF expiries = inodes->missed;
+
+	inodes->missed = (struct buf){ 0 };
+	send_expiries(inodes, &expiries);
+}
+
+static void run_repeater(void *context)
+{
+	struct inodes *inodes = context;
+
+	for (bool more = true; more;) {
+		call_sleep(&(struct call){ 0 }, REPEAT_INTERVAL);
+		LOCKED(&inodes->session_lock);
+		repeat_missed(inodes);
+		inodes->unsettled = more = inodes->missed.length > 0;
+	}
+}
+
+void inodes_expire(struct inodes *inodes, const struct item *item)
+{
+	AUTO_BUF expiries = { 0 };
+
+	LOCKED(&inodes->session_lock);
+	bool was_repeating = atomic_exchange(&inodes->unsettled, true);
+	end_leases(inodes, item, &expiries);
+	send_expiries(inodes, &expiries);
+	inodes->unsettled = was_repeating || inodes->missed.length > 0;
+	if (inodes->unsettled && !was_repeating)
+		workers_run(inodes->repeater, run_repeater, inodes);
+}
+
+void inodes_repeat_expiries(struct inodes *inodes)
+{
+	if (!inodes->unsettled)
+		return;
+	LOCKED(&inodes->session_lock);
+	repeat_missed(inodes);
 }
 
 void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name)

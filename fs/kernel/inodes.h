@@ -32,7 +32,8 @@ double inodes_lease(struct inodes *inodes, fuse_ino_t id, double valid_for, uint
 
 /* Has the kernel drop the attributes of an item, or with NULL of all, before it returns. */
 void inodes_expire(struct inodes *inodes, const struct item *item);
-/* One that came before the kernel had the inode was lost, and a read would meet the old size. */
-void inodes_repeat_expiry(struct inodes *inodes, fuse_ino_t id);
+/* One that came before the kernel had the inode is repeated soon. An open cannot wait for that, as
+ * its first read would meet the old size. */
+void inodes_repeat_expiries(struct inodes *inodes);
 /* Has the kernel drop a name. That waits for the requests on its directory. */
 void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name);

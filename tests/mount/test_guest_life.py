@@ -15,7 +15,8 @@ IDLE_LIFE = 18
 HOLD_EVERY_SLOT = """exec python3 -c '
 import os, time
 reader, writer = os.pipe()
-while not os.path.exists("go"):
+end = time.monotonic() + 120
+while not os.path.exists("go") and time.monotonic() < end:
     try:
         if not os.fork():
             os.close(writer); os.read(reader, 1); os._exit(0)

@@ -284,10 +284,8 @@ static ssize_t read_range(struct call *call, struct reader *reader, char *buffer
 }
 
 /* Growth during a read is left for the next, unless the kernel has heard of it and would pad. */
-static off_t end_for(const struct reader *reader, struct mark start)
+static off_t end_for(const struct node *node, struct mark start)
 {
-	const struct node *node = reader->node;
-
 	if (start.rewrites != node->version.rewrites)
 		return node->status.size;
 	return MIN(node->status.size, MAX(start.size, node->told.size));
@@ -302,7 +300,7 @@ static ssize_t read_ranges(struct call *call, struct reader *reader, char *buffe
 	size_t done = 0;
 
 	bool unhurried = note_read(reader->content, (struct extent){ offset, size });
-	while (done < size && offset + (off_t)done < end_for(reader, start)) {
+	while (done < size && offset + (off_t)done < end_for(node, start)) {
 		off_t end = offset + MIN((off_t)size, node->status.size - offset);
 		ssize_t count = read_range(call, reader, buffer + done, offset + (off_t)done, end,
 					   unhurried);
@@ -369,7 +367,7 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 		return count;
 	pass->delivered = true;
 	pass->edits = node->version.edits;
-	pass->reached_end = offset + count >= end_for(reader, start);
+	pass->reached_end = offset + count >= end_for(node, start);
 	if (pass->reached_end)
 		note_end(reader, offset + count);
 	if (pass->start == 0 && !reader->direct && (pass->reached_end || is_sealed(node)))

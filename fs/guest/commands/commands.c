@@ -47,7 +47,7 @@ static int serve_list(const char *spool, struct errand *errand)
 	if (r < 0)
 		return r;
 
-	AUTO(closedirp) DIR *names = opendir(path);
+	AUTO_DIR *names = opendir(path);
 	if (!names && errno != ENOENT)
 		return fail(&errand->call, -errno, "cannot list %s (%m)", path);
 

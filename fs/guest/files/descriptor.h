@@ -17,7 +17,6 @@
 		(fd) = -1;                                                                         \
 		taken_;                                                                            \
 	})
-#define AUTO_DIR AUTO(closedirp) DIR
 
 /* The result of a system call, or its negative errno. */
 int or_errno(long result);

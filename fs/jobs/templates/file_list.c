@@ -167,7 +167,7 @@ static int visit_children(struct walk *walk, const struct verdicts *verdicts)
 	if (fd < 0)
 		return fd;
 
-	AUTO(closedirp) DIR *directory = must_have(fdopendir(fd));
+	AUTO_DIR *directory = must_have(fdopendir(fd));
 	for (const struct dirent *entry; errno = 0, entry = readdir(directory);) {
 		if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
 			continue;

@@ -215,7 +215,7 @@ static int visit_children(struct search *search, const struct place *place)
 	if (fd < 0)
 		return fd;
 
-	AUTO(closedirp) DIR *directory = must_have(fdopendir(fd));
+	AUTO_DIR *directory = must_have(fdopendir(fd));
 	const char *only = only_entry(search, place);
 	if (only)
 		return visit(search, place, fd, only);

@@ -152,7 +152,7 @@ static int refresh_templates(struct call *call, struct job_directory *directory,
 		return 0;
 	}
 
-	AUTO(closedirp) DIR *stream = opendir(store->path);
+	AUTO_DIR *stream = opendir(store->path);
 	for (const struct dirent *entry; stream && (entry = readdir(stream));)
 		reconcile(directory, entry->d_name);
 	job_each(directory, reconcile_job, NULL);

@@ -220,7 +220,7 @@ static int list_names(struct call *call, struct item directory, struct listing *
 	if (fd < 0)
 		return fd;
 
-	AUTO(closedirp) DIR *stream = opendir(fd_path(fd).text);
+	AUTO_DIR *stream = opendir(fd_path(fd).text);
 	if (!stream)
 		return -errno;
 

@@ -8,6 +8,7 @@
 #include <e2bfs/base/call.h>
 
 DEFINE_CLEANUP(DIR, closedir)
+#define AUTO_DIR AUTO(closedirp) DIR
 
 /* These go on after short transfers and signals. Only the end of the file shortens a read. */
 int write_all(int fd, const void *bytes, size_t length);
