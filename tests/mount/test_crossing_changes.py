@@ -156,3 +156,14 @@ def test_a_deferred_mkdir_takes_the_directory_of_a_quicker_one(mount, guest, the
     assert bool(done.returncode) == fails
     if not fails:
         assert sorted(os.listdir(work / "d")) == guest.listdir("d") == ["ours", "theirs"]
+
+
+@pytest.mark.parametrize("ours, theirs", [("echo x >>n", "mkdir n"), ("mkdir n", "touch n")])
+def test_deferred_attributes_spare_what_took_the_name_first(mount, guest, ours, theirs):
+    mnt = mount("cache_timeout=3600", "no_events", writeback=True)
+    work = mnt.at(guest)
+    assert os.listdir(work) == []
+    before = guest.sh(f"{theirs}; stat -c '%A %Y' n")
+    script = f"{ours}; chmod 600 n; touch -cd @5 n; sync {mnt.path}"
+    assert shell(work, script, check=False).returncode != 0
+    assert guest.sh("stat -c '%A %Y' n") == before

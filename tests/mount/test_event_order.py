@@ -9,8 +9,9 @@ import pytest
 from harness import require_program, wait_until
 from harness.sides import inotifywait, shell
 from harness.tampering import Said, Tamperer, guest_frame
+from harness.trees import opened
 
-TREE = "find top -printf '%p %n %T@\n' | sort"
+TREE = "find top -printf '%p %m %n %T@\n' | sort"
 
 
 @pytest.fixture
@@ -113,8 +114,7 @@ def test_a_directory_that_is_made_again_works_while_the_old_is_open(proxy, work,
         return frames
 
     guest.sh("mkdir d other")
-    old = os.open(work / "d", os.O_RDONLY)
-    try:
+    with opened(work / "d", os.O_RDONLY) as old:
         with inotifywait(work, ".") as heard:
             guest.sh(removal)
             wait_until(lambda: {("DELETE", "d"), ("MOVED_TO", "d")} & set(heard()), "the removal")
@@ -126,5 +126,14 @@ def test_a_directory_that_is_made_again_works_while_the_old_is_open(proxy, work,
             wait_until(lambda: ("CREATE", "last") in heard(), "the news")
         assert os.listdir(work / "d") == ["f"]
         (work / "d/g").mkdir()
-    finally:
-        os.close(old)
+
+
+@pytest.mark.parametrize("ours", ["chmod 700 .", "mkdir new"])
+def test_a_change_through_a_removed_directory_shows_in_its_successor(work, guest, ours):
+    guest.sh("mkdir -p top/d")
+    with opened(work / "top/d", os.O_RDONLY) as old:
+        shell(work, "ls -lR")
+        guest.sh("rmdir top/d; mkdir top/d; touch top/d/f")
+        wait_for_the_same_tree(work, guest)
+        shell(f"/proc/{os.getpid()}/fd/{old}", f"{ours} || {ours}", check=False)
+    wait_for_the_same_tree(work, guest)

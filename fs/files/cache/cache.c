@@ -58,31 +58,34 @@ void node_identify(struct node *node, struct file_id id)
 		table_insert(&cache->ids, &node->id_slot, id_hash(cache, &id));
 }
 
-struct node *find_directory(const struct files *files, const struct file_id *id)
+struct node *node_with_id(const struct files *files, const struct file_id *id,
+			  const struct node *after)
 {
 	const struct cache *cache = files->cache;
+	struct node *node;
+
+	do
+		after = node = table_find(&cache->ids, after ? &after->id_slot : NULL,
+					  id_hash(cache, id), offsetof(struct node, id_slot));
+	while (node && !file_id_equal(&node->status.id, id));
+	return node;
+}
+
+struct node *find_directory(const struct files *files, const struct file_id *id)
+{
 	struct node *found = NULL;
 
-	TABLE_EACH(node, &cache->ids, id_hash(cache, id), struct node, id_slot)
-		if (node->directory && !node->directory->buried &&
-		    file_id_equal(&node->status.id, id) && (!found || node_has_name(node)))
+	for (struct node *node = NULL; (node = node_with_id(files, id, node));)
+		if (node->directory && !node->directory->buried && (!found || node_has_name(node)))
 			found = node;
 	return found;
 }
 
 struct node *node_alias(const struct node *node, const struct node *after)
 {
-	const struct cache *cache = node->files->cache;
-	const struct table_slot *slot = after ? &after->id_slot : NULL;
-	struct node *other;
+	struct node *other = node_with_id(node->files, &node->status.id, after);
 
-	while ((other = table_find(&cache->ids, slot, id_hash(cache, &node->status.id),
-				   offsetof(struct node, id_slot)))) {
-		if (other != node && file_id_equal(&other->status.id, &node->status.id))
-			break;
-		slot = &other->id_slot;
-	}
-	return other;
+	return other == node ? node_with_id(node->files, &node->status.id, node) : other;
 }
 
 void node_forget_xattrs(struct node *node)

@@ -167,6 +167,9 @@ struct node *node_departed(const struct node *directory, const char *name,
 			   const struct node *after);
 /* Gives a node its ID, by which it can then be found. */
 void node_identify(struct node *node, struct file_id id);
+/* The next, or with NULL the first. */
+struct node *node_with_id(const struct files *files, const struct file_id *id,
+			  const struct node *after);
 struct node *find_directory(const struct files *files, const struct file_id *id);
 /* Another node of the same file: the next after that one, or with NULL the first. The sandbox makes
  * these by moving a file to and fro, while each of its names is still believed. */

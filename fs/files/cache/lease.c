@@ -142,6 +142,14 @@ void node_expire(struct node *node)
 	doubt_node(node);
 }
 
+void node_expire_with_children(struct node *node)
+{
+	node_expire(node);
+	if (node->directory)
+		LIST_EACH(child, &node->directory->children, struct node, sibling)
+			node_expire(child);
+}
+
 void note_kernel_end(struct node *node, off_t end)
 {
 	node->told.overlong_until = 0;

@@ -17,6 +17,7 @@ void revoke_status(struct node *node);
 void revoke_name(struct node *node);
 /* Doubts it too. */
 void node_expire(struct node *node);
+void node_expire_with_children(struct node *node);
 
 /* An append has told where the kernel takes the file to end. If that is too far, it would pad reads
  * with zeros, and it ignores a status that crosses a write. */

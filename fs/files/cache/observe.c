@@ -321,6 +321,19 @@ void observe_placement(struct node *node, uint64_t stamp, double asked)
 		node->seen.digest = 0;
 }
 
+/* No news tells of our own change, which may have gone to a file that another node stands for. */
+static void expire_aliases(const struct node *node, const struct file_id *id)
+{
+	for (struct node *alias = NULL; (alias = node_with_id(node->files, id, alias));) {
+		if (alias == node)
+			continue;
+		alias->version.pages_valid = false;
+		node_expire_with_children(alias);
+	}
+	if (node->directory && !node_has_name(node))
+		note_stray_news(node->files, id);
+}
+
 void distrust(struct node *node)
 {
 	node->seen.digest = UNKNOWN_DIGEST;
@@ -328,6 +341,8 @@ void distrust(struct node *node)
 	node->version.pages_valid = false;
 	node_forget_xattrs(node);
 	node_expire(node);
+	if (node_is_identified(node))
+		expire_aliases(node, &node->status.id);
 }
 
 static void take_own_status(struct node *node, const struct sighting *sighting, double asked)
@@ -357,6 +372,7 @@ void observe_own_directory(struct node *directory, const struct sighting *sighti
 		node_expire(directory);
 	else if (bind(directory, &sighting->status))
 		take_own_status(directory, sighting, asked);
+	expire_aliases(directory, &directory->status.id);
 }
 
 /* Somebody else has changed it since the last sighting. */
@@ -383,6 +399,8 @@ void observe_subject(struct node *node, enum change_kind kind, const struct outc
 		distrust(node);
 		return;
 	}
+	if (kind != CHANGE_PIN && !node_has_other_names(node))
+		expire_aliases(node, &sighting->status.id);
 	/* A later publication will give it yet another ID. */
 	if (node->publishing)
 		return;
@@ -397,11 +415,6 @@ void observe_subject(struct node *node, enum change_kind kind, const struct outc
 	if (was_identified && !node->directory && outcome->ctime_before.tv_sec &&
 	    !same_time(outcome->ctime_before, node->seen.ctime))
 		note_meddling(node, kind, &sighting->status);
-	if (kind != CHANGE_PIN && !node->directory && !node_has_other_names(node))
-		for (struct node *alias = NULL; (alias = node_alias(node, alias));) {
-			alias->version.pages_valid = false;
-			node_expire(alias);
-		}
 	if (outcome->fingerprint.size > node->version.fingerprint.size && !node->version.doubtful &&
 	    !status_is_ahead(node))
 		node->version.fingerprint = outcome->fingerprint;

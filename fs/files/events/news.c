@@ -164,9 +164,7 @@ static void take_overflow(struct news *news, const struct file_id *id)
 	note_stray_news(news->files, id);
 	if (!directory)
 		return;
-	node_expire(directory);
-	LIST_EACH(child, &directory->directory->children, struct node, sibling)
-		node_expire(child);
+	node_expire_with_children(directory);
 	directory->directory->missed_at = monotonic_now();
 	news->overflowed = true;
 }

@@ -253,6 +253,18 @@ void queue_withhold(struct files *files, struct writer writer)
 	}
 }
 
+/* They would go to whichever file has the name. */
+static void withhold_attributes(struct queue *queue, const struct node *unmade)
+{
+	LIST_EACH(record, &queue->records, struct record, link) {
+		if (record->number > unmade->changed)
+			break;
+		record->withheld |=
+			record->subject == unmade && record->writer.deferred &&
+			(record->kind == CHANGE_ATTRIBUTES || record->kind == CHANGE_SET_XATTR);
+	}
+}
+
 static bool is_gone_already(const struct record *record, int result)
 {
 	return record->kind == CHANGE_REMOVE && (result == -ENOENT || result == -ESTALE);
@@ -294,6 +306,8 @@ static struct record *end_first(struct files *files, int result, const struct ou
 	if (record->affects_links)
 		doubt_links(files);
 	record_end(record, outcome, asked);
+	if (result < 0 && record->subject && !node_is_identified(record->subject))
+		withhold_attributes(queue, record->subject);
 	report(files, record, result, cause);
 	return record;
 }

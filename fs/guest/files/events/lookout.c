@@ -6,7 +6,9 @@
 #include <e2bfs/base/text.h>
 #include <e2bfs/base/thread.h>
 
+#include "../descriptor.h"
 #include "../filesystem.h"
+#include "../status.h"
 #include "notices.h"
 
 #define JOURNAL_BYTES (2UL << 20)
@@ -99,10 +101,12 @@ static bool make_room(struct lookout *lookout)
 static struct watched *add(struct lookout *lookout, int fd, const char *name,
 			   const struct file_id *id)
 {
-	if (!make_room(lookout))
+	/* The name may have gone to another directory, whose events would pass for this one's. */
+	AUTO_CLOSE int directory = open_path(fd, name);
+	if (directory < 0 || !has_id(directory, "", id) || !make_room(lookout))
 		return NULL;
 
-	int watch = notifier_watch(lookout->notifier, fd, name);
+	int watch = notifier_watch(lookout->notifier, directory, "");
 	if (watch < 0)
 		return NULL;
 
