@@ -69,6 +69,7 @@ void wire_directory_ref(struct wire *wire, struct directory_ref *directory)
 	wire_path(wire, &directory->path);
 	wire_file_id(wire, &directory->id);
 	wire_text(wire, &directory->below, SIZE_MAX);
+	wire_bool(wire, &directory->irreplaceable);
 	if (!wire->out)
 		wire_require(wire, *directory->below != '/' && !climbs(directory->below));
 }

@@ -1,7 +1,7 @@
 """News and answers reach the cache in either order."""
 
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import pytest
@@ -54,9 +54,10 @@ def answers_overtaken(proxy, guest, change):
 
 
 def wait_for_the_same_tree(work, guest):
-    __tracebackhide__ = True
     wanted = shell(guest, TREE).stdout
-    wait_until(lambda: shell(work, TREE, check=False).stdout == wanted, wanted, timeout=5)
+    with suppress(pytest.fail.Exception):
+        wait_until(lambda: shell(work, TREE, check=False).stdout == wanted, timeout=5)
+    assert shell(work, TREE).stdout.splitlines() == wanted.splitlines()
 
 
 @pytest.mark.parametrize("change", ["mkdir $d/new$n", "rm -f $d/f", "touch -d @$n $d/f"])
@@ -120,7 +121,8 @@ def test_a_directory_that_is_made_again_works_while_the_old_is_open(proxy, work,
             wait_until(lambda: {("DELETE", "d"), ("MOVED_TO", "d")} & set(heard()), "the removal")
             proxy.guest_rule = hold_news
             guest.sh("rm -rf d; mkdir d; touch d/f")
-            os.fstat(old)
+            with suppress(OSError):
+                os.fstat(old)
             proxy.guest_rule = release
             guest.sh("mkdir last")
             wait_until(lambda: ("CREATE", "last") in heard(), "the news")
@@ -128,12 +130,16 @@ def test_a_directory_that_is_made_again_works_while_the_old_is_open(proxy, work,
         (work / "d/g").mkdir()
 
 
-@pytest.mark.parametrize("ours", ["chmod 700 .", "mkdir new"])
-def test_a_change_through_a_removed_directory_shows_in_its_successor(work, guest, ours):
+@pytest.mark.also_writeback
+def test_a_file_that_is_finished_in_a_directorys_successor_shows_there(mount, guest):
+    mnt = mount("cache_timeout=3600")
+    work = mnt.at(guest)
     guest.sh("mkdir -p top/d")
-    with opened(work / "top/d", os.O_RDONLY) as old:
-        shell(work, "ls -lR")
-        guest.sh("rmdir top/d; mkdir top/d; touch top/d/f")
-        wait_for_the_same_tree(work, guest)
-        shell(f"/proc/{os.getpid()}/fd/{old}", f"{ours} || {ours}", check=False)
+    with open(work / "top/d/ours", "w") as file:
+        guest.sh("rm -r top/d; mkdir top/d; touch top/d/theirs")
+        wait_until((work / "top/d/theirs").exists)
+        os.listdir(work / "top/d")
+        file.write("ours")
+    mnt.settle()
+    assert guest.read("top/d/ours") == b"ours"
     wait_for_the_same_tree(work, guest)

@@ -161,6 +161,24 @@ def test_a_shell_keeps_its_directory(mount, guest, settle, change, place, seen):
     assert sorted(guest.sh("find * -type f").split()) == [f"{place}/new", f"{place}/sub/f"]
 
 
+@pytest.mark.parametrize("place", ["a", "a/d"])
+@pytest.mark.parametrize("options", ["cache_timeout=3600", f"{SHORT_CACHE},no_events"])
+def test_a_shell_in_a_removed_directory_spares_its_successor(mount, guest, options, place):
+    state = "find a -printf '%p %m %s\\n' | sort"
+    guest.sh("mkdir -p a/d; echo old | tee a/f a/d/f")
+    mnt = mount(options)
+    work = mnt.at(guest)
+    script = "ls f; read -r; " + "cat f; ls; rm -f f *; : >f; mkdir e; : >g; chmod 700 .; " * 2
+    with conversing("bash", "-c", script, cwd=work / place, text=True) as user:
+        assert user.stdout.readline() == "f\n"
+        before = guest.sh(f"rm -r a; mkdir -p a/d; echo new | tee a/f >a/d/f; sleep 1.2; {state}")
+        if "no_events" not in options:
+            wait_until(lambda: (work / place / "f").read_text() == "new\n")
+        output, _ = user.communicate("\n")
+    mnt.settle()
+    assert (output, guest.sh(state)) == ("", before)
+
+
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("x", path)])
 def test_a_name_is_made_in_the_directory_that_has_the_path_now(mount, guest, settle, make):
     guest.sh("mkdir d")

@@ -1,9 +1,21 @@
 #include "address.h"
 
+#define LONGEST_WALK 1.0 /* Seconds from the lookup of a directory to the call in it. */
+
 void address_free(struct address *address)
 {
 	free(address->path);
 	free(address->below);
+}
+
+/* Else whoever asks is in it, or has it open, and means no other. */
+static bool may_be_reached_by_name(const struct node *directory)
+{
+	if (directory->parent && monotonic_now() > directory->told.name_until + LONGEST_WALK)
+		return false;
+	while (directory && node_has_name(directory))
+		directory = directory->parent;
+	return !directory;
 }
 
 struct address address_of_name(const struct node *directory, const char *name)
@@ -19,6 +31,16 @@ struct address address_of_name(const struct node *directory, const char *name)
 	};
 	address.ref.place =
 		(struct place){ { address.path, anchor->status.id, address.below }, name };
+	address.ref.place.directory.irreplaceable =
+		node_is_identified(anchor) && !may_be_reached_by_name(anchor);
+	return address;
+}
+
+struct address address_for_content(const struct node *directory, const char *name)
+{
+	struct address address = address_of_name(directory, name);
+
+	address.ref.place.directory.irreplaceable = false;
 	return address;
 }
 
@@ -27,7 +49,7 @@ struct address address_of(struct node *node)
 	if (node->directory)
 		return address_of_name(node, "");
 
-	struct address address = address_of_name(node->parent, node->name);
+	struct address address = address_for_content(node->parent, node->name);
 	if (!node->pin || !node->pin->unbound)
 		address.ref.id = node->status.id;
 	if (node->pin) {

@@ -13,6 +13,9 @@ void address_free(struct address *address);
 
 /* Whatever has that name in the directory. With "", the directory itself. */
 struct address address_of_name(const struct node *directory, const char *name);
+/* The same for a file that was opened by name, and may turn out to be in the directory's successor.
+ */
+struct address address_for_content(const struct node *directory, const char *name);
 /* The node's own file. It is taken for granted that the address gets sent. */
 struct address address_of(struct node *node);
 

@@ -43,7 +43,7 @@ struct directory {
 
 	double missed_at; /* When we last heard that some of its events were lost. */
 	/* The kernel is to see it removed, and never uses such an inode again. So it is not found
-	 * by its ID, which a look may have taken over from its successor. */
+	 * by its ID, which a later directory may get. */
 	bool buried;
 
 	/* guesses.c's. */

@@ -125,10 +125,12 @@ static bool bind(struct node *node, const struct file_status *seen)
 	}
 	if (!node_is_identified(node))
 		adopt(node, seen);
-	else if (!file_id_equal(&node->status.id, &seen->id))
-		rebind(node, seen);
-	else
+	else if (file_id_equal(&node->status.id, &seen->id))
 		return true;
+	else if (node->directory && !node_has_name(node))
+		return false;
+	else
+		rebind(node, seen);
 	heed_stray_news(node);
 	return true;
 }
@@ -372,7 +374,7 @@ void observe_own_directory(struct node *directory, const struct sighting *sighti
 		node_expire(directory);
 	else if (bind(directory, &sighting->status))
 		take_own_status(directory, sighting, asked);
-	expire_aliases(directory, &directory->status.id);
+	expire_aliases(directory, sighting->stamp ? &sighting->status.id : &directory->status.id);
 }
 
 /* Somebody else has changed it since the last sighting. */

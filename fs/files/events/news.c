@@ -29,8 +29,7 @@ static void doubt_name(struct node *directory, const char *name)
 
 	if (child)
 		node_expire(child);
-	else
-		node_expire(directory);
+	node_expire(directory);
 }
 
 static bool has_use_for(const struct news *news, struct node *directory, const struct spot *spot)
@@ -50,7 +49,9 @@ static void take_name(const struct news *news, struct node *directory, const str
 	 * often about to come back, and an empty file to be filled: tar would not even open that.
 	 */
 	struct node *child = node_child(directory, spot->name);
-	if (name_is_ahead(child) || status_is_ahead(child) || child->state == NODE_ABSENT)
+	if (name_is_ahead(child))
+		doubt_name(directory, spot->name);
+	else if (status_is_ahead(child) || child->state == NODE_ABSENT)
 		doubt_node(child);
 	else if (S_ISREG(child->status.mode) && child->status.size == 0)
 		doubt_sighting(child);

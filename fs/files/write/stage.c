@@ -68,7 +68,7 @@ static void part_free(struct part *part)
 
 struct address stage_address(struct stage *stage)
 {
-	struct address address = address_of_name(stage->directory, "");
+	struct address address = address_for_content(stage->directory, "");
 
 	address.ref.stage = stage->number;
 	address.ref.id = stage->id;

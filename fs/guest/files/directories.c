@@ -164,6 +164,15 @@ static int hold_opened(struct directories *directories, int fd)
 	return fd;
 }
 
+/* On another filesystem, as after a remount, IDs say nothing. */
+static bool is_a_successor(int fd, const struct file_id *id)
+{
+	struct file_status status;
+
+	return status_at(fd, "", &status) == 0 && status.id.mount == id->mount &&
+	       status.id.device == id->device && !file_id_equal(&status.id, id);
+}
+
 static int open_start(struct directories *directories, const struct directory_ref *ref)
 {
 	int held = ref->id.inode ? open_held(directories, &ref->id) : -ESTALE;
@@ -179,6 +188,8 @@ static int open_start(struct directories *directories, const struct directory_re
 		if (moved >= 0)
 			return hold_opened(directories, moved);
 	}
+	if (ref->irreplaceable && named >= 0 && is_a_successor(named, &ref->id))
+		return -ESTALE;
 	return hold_opened(directories, TAKE_FD(named));
 }
 

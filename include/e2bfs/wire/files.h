@@ -47,12 +47,14 @@ struct sighting {
 };
 
 /* The directory with that ID, wherever it has gone; or, if it is no more or the ID is not known,
- * whatever has the path. From there, `below` leads on through directories that are too new to have
- * an ID. No symbolic link is followed. */
+ * whatever has the path, unless it is `irreplaceable` and that is on the same filesystem. From
+ * there, `below` leads on through directories that are too new to have an ID. No symbolic link is
+ * followed. */
 struct directory_ref {
 	const char *path;
 	struct file_id id;
 	const char *below; /* Relative, and mostly empty. */
+	bool irreplaceable;
 };
 
 struct place {
