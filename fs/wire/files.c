@@ -12,6 +12,11 @@ bool file_id_equal(const struct file_id *a, const struct file_id *b)
 	       a->mount == b->mount;
 }
 
+bool file_id_is_another(const struct file_id *a, const struct file_id *b)
+{
+	return a->mount == b->mount && a->device == b->device && !file_id_equal(a, b);
+}
+
 void wire_offset(struct wire *wire, off_t *offset)
 {
 	WIRE_NUMBER(wire, *offset, INT64_MAX);

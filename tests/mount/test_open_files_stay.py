@@ -179,6 +179,19 @@ def test_a_shell_in_a_removed_directory_spares_its_successor(mount, guest, optio
     assert (output, guest.sh(state)) == ("", before)
 
 
+def test_a_shell_keeps_its_directory_through_a_restart(private_server, mount):
+    server = private_server()
+    guest = server.guest()
+    guest.write("f", "kept")
+    work = mount(SHORT_CACHE, server=server).at(guest)
+    with conversing("bash", "-c", "ls; read -r; cat f", cwd=work, text=True) as user:
+        assert user.stdout.readline() == "f\n"
+        server.restart()
+        guest.sh("sleep 1.2")
+        assert (work / "f").read_text() == "kept"
+        assert user.communicate("\n") == ("kept", "")
+
+
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: os.symlink("x", path)])
 def test_a_name_is_made_in_the_directory_that_has_the_path_now(mount, guest, settle, make):
     guest.sh("mkdir d")

@@ -127,7 +127,8 @@ static bool bind(struct node *node, const struct file_status *seen)
 		adopt(node, seen);
 	else if (file_id_equal(&node->status.id, &seen->id))
 		return true;
-	else if (node->directory && !node_has_name(node))
+	else if (node->directory && !node_has_name(node) &&
+		 file_id_is_another(&node->status.id, &seen->id))
 		return false;
 	else
 		rebind(node, seen);

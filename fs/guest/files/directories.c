@@ -164,13 +164,11 @@ static int hold_opened(struct directories *directories, int fd)
 	return fd;
 }
 
-/* On another filesystem, as after a remount, IDs say nothing. */
 static bool is_a_successor(int fd, const struct file_id *id)
 {
 	struct file_status status;
 
-	return status_at(fd, "", &status) == 0 && status.id.mount == id->mount &&
-	       status.id.device == id->device && !file_id_equal(&status.id, id);
+	return status_at(fd, "", &status) == 0 && file_id_is_another(&status.id, id);
 }
 
 static int open_start(struct directories *directories, const struct directory_ref *ref)

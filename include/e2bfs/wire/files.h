@@ -13,6 +13,8 @@ struct file_id {
 };
 
 bool file_id_equal(const struct file_id *a, const struct file_id *b);
+/* Whether they are surely two files. After a remount, one file may have an ID on another device. */
+bool file_id_is_another(const struct file_id *a, const struct file_id *b);
 
 enum {
 	TRAIT_XATTRS = 1 << 0,    /* It has some in user.*. */

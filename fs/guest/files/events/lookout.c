@@ -178,6 +178,7 @@ static bool is_at(const struct place *place, const struct happening *event,
 	if (!place->name)
 		return false;
 	if (event->kind == EVENT_CHANGE && (event->marks & MARK_DIRECTORY) &&
+	    (*directory->below || !file_id_equal(&directory->id, &where->directory)) &&
 	    is_last_name_of(where->name, *directory->below ? directory->below : directory->path))
 		return true;
 	return streq(place->name, where->name) &&
