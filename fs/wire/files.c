@@ -14,7 +14,8 @@ bool file_id_equal(const struct file_id *a, const struct file_id *b)
 
 bool file_id_is_another(const struct file_id *a, const struct file_id *b)
 {
-	return a->mount == b->mount && a->device == b->device && !file_id_equal(a, b);
+	return a->birth && b->birth && a->mount == b->mount && a->device == b->device &&
+	       !file_id_equal(a, b);
 }
 
 void wire_offset(struct wire *wire, off_t *offset)

@@ -9,7 +9,7 @@ import pytest
 from harness import wait_until
 from harness.jobs import numbers
 from harness.rig import assert_same
-from harness.sides import background, conversing, noticed
+from harness.sides import background, conversing, noticed, shell
 from harness.trees import MIB, opened, random_bytes
 
 pytestmark = pytest.mark.also_writeback
@@ -177,6 +177,19 @@ def test_a_shell_in_a_removed_directory_spares_its_successor(mount, guest, optio
         output, _ = user.communicate("\n")
     mnt.settle()
     assert (output, guest.sh(state)) == ("", before)
+
+
+@pytest.mark.parametrize("write", ["echo ours >f", "echo ours >g", "head -c 9M /dev/zero >f"])
+def test_a_shell_that_has_just_listed_its_directory_spares_the_successor(mount, guest, write):
+    guest.write("d/f", "old")
+    mnt = mount("cache_timeout=1,no_events")
+    script = f"sleep 2.2; echo *; read -r; {write}"
+    with conversing("bash", "-c", script, cwd=mnt.at(guest) / "d", text=True) as user:
+        assert user.stdout.readline() == "f\n"
+        guest.sh("rm -r d; mkdir d; printf new >d/f")
+        user.communicate("\n")
+    shell(mnt.path, "sync .", check=False)
+    assert (guest.listdir("d"), guest.read("d/f")) == (["f"], b"new")
 
 
 def test_a_shell_keeps_its_directory_through_a_restart(private_server, mount):

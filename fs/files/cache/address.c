@@ -8,39 +8,36 @@ void address_free(struct address *address)
 	free(address->below);
 }
 
-/* Else whoever asks is in it, or has it open, and means no other. */
-static bool may_be_reached_by_name(const struct node *directory)
+static const struct node *anchor_of(const struct node *directory)
 {
-	if (directory->parent && monotonic_now() > directory->told.name_until + LONGEST_WALK)
-		return false;
-	while (directory && node_has_name(directory))
+	while (directory->parent && !node_is_identified(directory))
 		directory = directory->parent;
-	return !directory;
+	return directory;
+}
+
+bool is_irreplaceable(const struct node *directory)
+{
+	const struct node *at = anchor_of(directory);
+
+	if (at->parent && monotonic_now() > at->told.name_until + LONGEST_WALK)
+		return true;
+	while (at && node_has_name(at))
+		at = at->parent;
+	return at;
 }
 
 struct address address_of_name(const struct node *directory, const char *name)
 {
-	const struct node *anchor = directory;
-
-	while (anchor->parent && !node_is_identified(anchor))
-		anchor = anchor->parent;
-
+	const struct node *anchor = anchor_of(directory);
 	struct address address = {
 		.path = node_path(anchor),
 		.below = node_path_from(directory, anchor),
 	};
-	address.ref.place =
-		(struct place){ { address.path, anchor->status.id, address.below }, name };
-	address.ref.place.directory.irreplaceable =
-		node_is_identified(anchor) && !may_be_reached_by_name(anchor);
-	return address;
-}
 
-struct address address_for_content(const struct node *directory, const char *name)
-{
-	struct address address = address_of_name(directory, name);
-
-	address.ref.place.directory.irreplaceable = false;
+	address.ref.place = (struct place){
+		{ address.path, anchor->status.id, address.below, is_irreplaceable(anchor) },
+		name,
+	};
 	return address;
 }
 
@@ -49,11 +46,12 @@ struct address address_of(struct node *node)
 	if (node->directory)
 		return address_of_name(node, "");
 
-	struct address address = address_for_content(node->parent, node->name);
+	struct address address = address_of_name(node->parent, node->name);
 	if (!node->pin || !node->pin->unbound)
 		address.ref.id = node->status.id;
 	if (node->pin) {
 		address.ref.pin = node->pin->number;
+		address.ref.place.directory.irreplaceable = node->pin->in_irreplaceable;
 		node->pin->sent = true;
 	}
 	return address;

@@ -11,11 +11,12 @@ struct address {
 #define AUTO_ADDRESS AUTO(address_free) struct address
 void address_free(struct address *address);
 
+/* Whether the kernel cannot have come there by its path. Then the caller is in it or has it open,
+ * and does not mean a directory that has replaced it. */
+bool is_irreplaceable(const struct node *directory);
+
 /* Whatever has that name in the directory. With "", the directory itself. */
 struct address address_of_name(const struct node *directory, const char *name);
-/* The same for a file that was opened by name, and may turn out to be in the directory's successor.
- */
-struct address address_for_content(const struct node *directory, const char *name);
 /* The node's own file. It is taken for granted that the address gets sent. */
 struct address address_of(struct node *node);
 

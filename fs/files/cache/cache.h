@@ -143,7 +143,8 @@ struct pin {
 	unsigned holders;
 	double made;
 	bool sent;
-	bool unbound; /* It is to take whichever file has the node's name. */
+	bool unbound;          /* It is to take whichever file has the node's name. */
+	bool in_irreplaceable; /* As its directory was when it was opened. */
 };
 
 struct cache *cache_new(struct files *files);

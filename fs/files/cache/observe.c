@@ -333,7 +333,7 @@ static void expire_aliases(const struct node *node, const struct file_id *id)
 		alias->version.pages_valid = false;
 		node_expire_with_children(alias);
 	}
-	if (node->directory && !node_has_name(node))
+	if (node->directory && node->state == NODE_LOST)
 		note_stray_news(node->files, id);
 }
 

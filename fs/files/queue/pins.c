@@ -1,5 +1,7 @@
 #include "pins.h"
 
+#include "../cache/address.h"
+
 #define LONGEST_UNPINNED 0.05 /* Seconds. */
 
 struct pins {
@@ -27,6 +29,7 @@ void pin_hold(struct node *node, bool by_name)
 			.first_change = queue_last(files) + 1,
 			.made = monotonic_now(),
 			.unbound = by_name,
+			.in_irreplaceable = node->parent && is_irreplaceable(node->parent),
 		};
 		list_append(&files->pins->unsent, &node->pin->link);
 		files_keep_ticking(files);

@@ -253,15 +253,16 @@ void queue_withhold(struct files *files, struct writer writer)
 	}
 }
 
-/* They would go to whichever file has the name. */
-static void withhold_attributes(struct queue *queue, const struct node *unmade)
+/* They would go to whichever file has the name, and an old one could pass for up to date. */
+static void withhold_attributes(struct queue *queue, const struct record *failed)
 {
 	LIST_EACH(record, &queue->records, struct record, link) {
-		if (record->number > unmade->changed)
+		if (record->number > failed->subject->changed)
 			break;
-		record->withheld |=
-			record->subject == unmade && record->writer.deferred &&
-			(record->kind == CHANGE_ATTRIBUTES || record->kind == CHANGE_SET_XATTR);
+		if (record->kind == CHANGE_ATTRIBUTES || record->kind == CHANGE_SET_XATTR)
+			record->withheld |= record->subject == failed->subject &&
+					    record->writer.deferred &&
+					    writer_equal(record->writer, failed->writer);
 	}
 }
 
@@ -307,7 +308,7 @@ static struct record *end_first(struct files *files, int result, const struct ou
 		doubt_links(files);
 	record_end(record, outcome, asked);
 	if (result < 0 && record->subject && !node_is_identified(record->subject))
-		withhold_attributes(queue, record->subject);
+		withhold_attributes(queue, record);
 	report(files, record, result, cause);
 	return record;
 }

@@ -16,6 +16,7 @@ struct part {
 struct stage {
 	struct files *files;
 	struct node *directory; /* Held. */
+	bool in_irreplaceable;
 	struct stage_owner owner;
 	uint64_t number;
 	struct file_id id;
@@ -40,6 +41,7 @@ struct stage *stage_new(struct node *node, struct stage_owner owner)
 
 	stage->files = node->files;
 	stage->directory = node_ref(node->parent);
+	stage->in_irreplaceable = node->pin->in_irreplaceable;
 	stage->owner = owner;
 	stage->number = ++count;
 	stage->awaited_change = address_awaits(node->parent);
@@ -68,8 +70,9 @@ static void part_free(struct part *part)
 
 struct address stage_address(struct stage *stage)
 {
-	struct address address = address_for_content(stage->directory, "");
+	struct address address = address_of_name(stage->directory, "");
 
+	address.ref.place.directory.irreplaceable = stage->in_irreplaceable;
 	address.ref.stage = stage->number;
 	address.ref.id = stage->id;
 	stage->named = true;

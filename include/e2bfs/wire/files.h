@@ -13,7 +13,8 @@ struct file_id {
 };
 
 bool file_id_equal(const struct file_id *a, const struct file_id *b);
-/* Whether they are surely two files. After a remount, one file may have an ID on another device. */
+/* Whether they are surely two files. A file's ID may change with a remount, or if it has no birth.
+ */
 bool file_id_is_another(const struct file_id *a, const struct file_id *b);
 
 enum {
@@ -49,7 +50,7 @@ struct sighting {
 };
 
 /* The directory with that ID, wherever it has gone; or, if it is no more or the ID is not known,
- * whatever has the path, unless it is `irreplaceable` and that is on the same filesystem. From
+ * whatever has the path, unless it is `irreplaceable` and that is surely another. From
  * there, `below` leads on through directories that are too new to have an ID. No symbolic link is
  * followed. */
 struct directory_ref {
