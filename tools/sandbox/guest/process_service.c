@@ -241,6 +241,13 @@ static int add_event(struct rpc *rpc, const struct event *event, size_t size, st
 	return event->kind == EVENT_END ? STREAM_END : STREAM_MORE;
 }
 
+/* Linux can report the end too early, if the last packet and the close come during the call. */
+static ssize_t receive_event(int subscription, struct event *event)
+{
+	return recv(subscription, event, sizeof(*event), MSG_DONTWAIT)
+		       ?: recv(subscription, event, sizeof(*event), MSG_DONTWAIT);
+}
+
 static int next_events(struct rpc *rpc, struct buf *out)
 {
 	const struct follower *follower = rpc->state;
@@ -255,7 +262,7 @@ static int next_events(struct rpc *rpc, struct buf *out)
 	}
 
 	for (r = STREAM_MORE; r == STREAM_MORE && out->length < BATCH_SIZE;) {
-		ssize_t size = recv(follower->subscription, &event, sizeof(event), MSG_DONTWAIT);
+		ssize_t size = receive_event(follower->subscription, &event);
 		if (size < 0 && errno == EAGAIN)
 			break;
 		if (size <= 0)
