@@ -24,10 +24,22 @@ void mount_expire_all(struct mount *mount)
 	expire(mount, NULL);
 }
 
+void mount_lengthen(struct mount *mount, struct item file, off_t size)
+{
+	if (mount->notifier.lengthen)
+		mount->notifier.lengthen(mount->notifier.context, file, size);
+}
+
 void mount_forget(struct mount *mount, struct item directory, const char *name)
 {
 	if (mount->notifier.forget)
 		mount->notifier.forget(mount->notifier.context, directory, name);
+}
+
+void mount_drop_pages(struct mount *mount, struct item file, off_t from)
+{
+	if (mount->notifier.drop_pages)
+		mount->notifier.drop_pages(mount->notifier.context, file, from);
 }
 
 void mount_echo(struct mount *mount, struct echo echo)

@@ -301,6 +301,15 @@ void inodes_repeat_expiries(struct inodes *inodes)
 	repeat_missed(inodes);
 }
 
+/* With no bytes to store, it waits for no page. */
+void inodes_lengthen(struct inodes *inodes, struct item file, off_t size)
+{
+	fuse_ino_t id = known_id(inodes, file);
+
+	if (id)
+		fuse_lowlevel_notify_store(inodes->session, id, size, &FUSE_BUFVEC_INIT(0), 0);
+}
+
 void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name)
 {
 	LOCKED(&inodes->names_lock);
@@ -308,6 +317,16 @@ void inodes_drop_name(struct inodes *inodes, struct item directory, const char *
 
 	if (id && signals_postpone()) {
 		fuse_lowlevel_notify_inval_entry(inodes->session, id, name, strlen(name));
+		signals_resume();
+	}
+}
+
+void inodes_drop_pages(struct inodes *inodes, struct item file, off_t from)
+{
+	fuse_ino_t id = known_id(inodes, file);
+
+	if (id && signals_postpone()) {
+		fuse_lowlevel_notify_inval_inode(inodes->session, id, from, 0);
 		signals_resume();
 	}
 }

@@ -3,8 +3,8 @@
 #include <sys/file.h>
 
 #include "claims.h"
+#include "inodes.h"
 #include "request.h"
-#include "signals.h"
 
 static const short range_types[STRENGTHS] = { F_UNLCK, F_RDLCK, F_WRLCK };
 
@@ -39,10 +39,10 @@ static struct claimant claimant_of(struct request *request, fuse_ino_t id,
 /* Those that a mapping has changed are written to us first. */
 static void drop_pages(struct request *request, const struct claimant *who)
 {
-	if (!who->handle->ops->lock || !signals_postpone())
-		return;
-	fuse_lowlevel_notify_inval_inode(request->kernel->session, who->inode, 0, 0);
-	signals_resume();
+	struct inodes *inodes = request->kernel->inodes;
+
+	if (who->handle->ops->lock)
+		inodes_drop_pages(inodes, inodes_item(inodes, who->inode), 0);
 }
 
 static void set_lock(struct request *request, const struct claimant *who, struct lock_range range,

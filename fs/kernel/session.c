@@ -100,9 +100,19 @@ static void expire(void *context, const struct item *item)
 	inodes_expire(((struct kernel *)context)->inodes, item);
 }
 
+static void lengthen(void *context, struct item file, off_t size)
+{
+	inodes_lengthen(((struct kernel *)context)->inodes, file, size);
+}
+
 static void forget(void *context, struct item directory, const char *name)
 {
 	inodes_drop_name(((struct kernel *)context)->inodes, directory, name);
+}
+
+static void drop_pages(void *context, struct item file, off_t from)
+{
+	inodes_drop_pages(((struct kernel *)context)->inodes, file, from);
 }
 
 static void echo(void *context, struct echo echo)
@@ -132,7 +142,9 @@ struct kernel *kernel_new(struct mount *mount)
 	mount->notifier = (struct mount_notifier){
 		.wake = wake,
 		.expire = expire,
+		.lengthen = lengthen,
 		.forget = forget,
+		.drop_pages = drop_pages,
 		.echo = echo,
 		.find_watched = find_watched,
 		.context = kernel,

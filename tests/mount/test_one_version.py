@@ -5,7 +5,7 @@ import itertools
 import mmap
 import os
 import time
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 import pytest
 
@@ -302,6 +302,33 @@ def test_a_log_that_grows_in_every_round_trip_has_an_end(rig, lines):
             seen = shell(r.work, reader).stdout
             assert len(seen) >= 8 * lines, reader
             assert_same(seen, r.guest.read("log")[: len(seen)])
+
+
+READ_BUSILY = """
+import errno, os
+passes = 0
+while not os.path.exists(os.environ["STOP"]):
+    try:
+        with open("log", "rb", buffering=0) as log:
+            assert not any(0 in part for part in iter(lambda: log.read(5000), b""))
+        passes += 1
+    except OSError as error:
+        assert error.errno == errno.ESTALE
+assert passes
+"""
+
+
+@pytest.mark.parametrize("appenders", [1, 2], ids=["the sandbox appends", "both append"])
+def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders):
+    r = rig()
+    r.guest.write("log", "0000000\n")
+    with ExitStack() as stack:
+        for side in [r.guest, r.work][:appenders]:
+            stack.enter_context(background(side, python(APPEND_BUSILY))).wait_for("appending")
+        readers = [stack.enter_context(background(r.work, python(READ_BUSILY))) for _ in range(4)]
+        time.sleep(4)
+        for reader in readers:
+            reader.stop()
 
 
 def test_a_busy_log_can_be_read_from_the_first_try(rig):

@@ -112,9 +112,10 @@ struct node {
 		double status_until, name_until;
 		uint64_t displacement;
 		off_t size;
+		off_t sure_size; /* The kernel has at least this one. */
 		struct timespec mtime;
 		unsigned edits, rewrites;
-		double displaced_at, overlong_until;
+		double displaced_at, overlong_until, end_read_at;
 		bool mourned;   /* Local watchers know that it has lost its name. */
 		char *old_path; /* From which it was last displaced. */
 	} told;

@@ -83,6 +83,7 @@ void expect_content(struct node *node, off_t changed_from, off_t size)
 	struct file_status *status = &node->status;
 
 	status->size = node->told.size = size;
+	node->told.sure_size = MIN(node->told.sure_size, size);
 	status->ctime = status->mtime = wall_now();
 	if (node->state != NODE_UNBORN)
 		drop_privileges(status);

@@ -2,6 +2,7 @@
 #include "../cache/expect.h"
 #include "../cache/lease.h"
 #include "../queue/pins.h"
+#include "../read/pages.h"
 #include "edit.h"
 #include "status.h"
 
@@ -133,6 +134,8 @@ int node_setattr(struct call *call, struct node *node, struct open_file *file,
 		r = set_attributes(call, node, rest);
 	if (r == 0)
 		r = refresh_status(call, node);
+	if (r == 0 && !(change->fields & SET_SIZE))
+		r = prepare_pages(call, node);
 	if (r == 0)
 		*out = node_lease(node);
 	return r;

@@ -59,7 +59,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 
 	int r = find_child(call, directory, name, &child);
 	AUTO_NODE *log = find_unfinished_log(call, directory, name);
-	if (log && await_readers(call, log) == 0) {
+	if (log && prepare_pages(call, log) == 0) {
 		*out = node_lease_entry(log);
 		return 0;
 	}
@@ -68,7 +68,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 	else if (r == 0)
 		r = refresh_status(call, child);
 	if (r == 0)
-		r = await_readers(call, child);
+		r = prepare_pages(call, child);
 	if (child && !node_has_name(child) && (r == 0 || r == -ESTALE))
 		return -EAGAIN;
 
@@ -122,6 +122,8 @@ int node_getattr(struct call *call, struct node *node, struct attributes *out)
 	LOCKED(&node->files->lock);
 
 	int r = reach(call, node);
+	if (r == 0)
+		r = prepare_pages(call, node);
 	if (r == 0)
 		*out = node_lease(node);
 	return r;

@@ -10,24 +10,39 @@
 /* A read starts again when the file is written here meanwhile, but not for ever. */
 #define MOST_RESTARTS 3
 
-int file_getattr(struct call *call, struct open_file *file, struct attributes *out)
+static int check_reader(struct call *call, struct open_file *file)
 {
-	LOCKED(&file->node->files->lock);
+	int r = 0;
 
-	if (file->reader && !file->direct && reader_keeps_its_end(call, file->reader)) {
-		*out = node_as_told(file->node);
-		return 0;
-	}
-
-	int r = refresh_status(call, file->node);
 	while (r == 0 && file->reader && !file->direct) {
 		r = reader_check(call, file->reader);
 		if (r < 0 || readers_are_ready(call, file->node))
 			break;
 		r = await_readers(call, file->node);
 	}
+	return r;
+}
+
+int file_getattr(struct call *call, struct open_file *file, struct attributes *out)
+{
+	struct node *node = file->node;
+
+	LOCKED(&node->files->lock);
+	if (file->reader)
+		file->reader->asked_at = monotonic_now();
+	if (file->reader && !file->direct && reader_keeps_its_end(call, file->reader)) {
+		*out = node_as_told(node);
+		tell_growth(call, node, 0, out->stat.st_size);
+		return 0;
+	}
+
+	int r = refresh_status(call, node);
 	if (r == 0)
-		*out = node_lease(file->node);
+		r = check_reader(call, file);
+	if (r == 0 && tell_growth(call, node, 0, node->status.size))
+		r = check_reader(call, file);
+	if (r == 0)
+		*out = node_lease(node);
 	return r;
 }
 
@@ -120,6 +135,8 @@ ssize_t file_read(struct call *call, struct open_file *file, char *buffer, size_
 	for (unsigned restarts = 0; restarts < 10 * MOST_RESTARTS; restarts++) {
 		ssize_t count =
 			try_read(call, file, buffer, size, offset, restarts >= MOST_RESTARTS);
+		if (count > 0 && (size_t)count < size && !file->direct)
+			file->node->told.end_read_at = monotonic_now();
 		if (count != -EAGAIN)
 			return count;
 		call->why[0] = '\0';
@@ -133,12 +150,19 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 	if (!file->draft)
 		return -EBADF;
 
+	struct node *node = file->node;
+	off_t end = offset + (off_t)size;
 	int r = draft_write(call, file->draft, bytes, size, offset, append);
-	LOCKED(&file->node->files->lock);
+
+	LOCKED(&node->files->lock);
 	file_note_author(file);
 	if (append && r == 0)
-		note_kernel_end(file->node, offset + (off_t)size);
-	file->node->version.pages_valid &= !file->direct;
+		note_kernel_end(node, end);
+	node->version.pages_valid &= !file->direct;
+	if (r == 0 && file->direct)
+		tell_growth(call, node, node->told.sure_size, MIN(end, node->status.size));
+	else if (r == 0)
+		node->told.sure_size = MAX(node->told.sure_size, end);
 	return r;
 }
 

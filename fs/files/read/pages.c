@@ -131,12 +131,17 @@ bool reader_keeps_its_end(struct call *call, struct reader *reader)
 	return true;
 }
 
+static bool is_another_on_pages(const struct call *call, const struct reader *reader)
+{
+	return !reader->direct && !reader->head && reader->thread != call->pid;
+}
+
 static bool may_be_among_pages(const struct call *call, const struct reader *reader, double since)
 {
 	double waited = monotonic_now() - since;
 	struct task_status task;
 
-	if (reader->direct || reader->head || reader->thread == call->pid || waited > LONGEST_GRACE)
+	if (!is_another_on_pages(call, reader) || waited > LONGEST_GRACE)
 		return false;
 	return waited < SHORTEST_GRACE || (task_status_read(reader->thread, &task) && !task.asleep);
 }
@@ -145,18 +150,12 @@ static bool needs_grace(const struct call *call, const struct node *node)
 {
 	const struct version *version = &node->version;
 
-	if (!node->content)
+	if (!node->content || node->told.rewrites == version->rewrites)
 		return false;
-	LIST_EACH(reader, &node->content->readers, struct reader, link) {
-		if (node->told.rewrites != version->rewrites &&
-		    reader->mark.rewrites != version->rewrites &&
+	LIST_EACH(reader, &node->content->readers, struct reader, link)
+		if (reader->mark.rewrites != version->rewrites &&
 		    may_be_among_pages(call, reader, version->rewritten_at))
 			return true;
-		/* The kernel has padded the last page, and would take the zeros for growth. */
-		if (node->status.size > node->told.size &&
-		    may_be_among_pages(call, reader, reader->pass.ended_at))
-			return true;
-	}
 	return false;
 }
 
@@ -196,6 +195,51 @@ int await_readers(struct call *call, struct node *node)
 			r = 0;
 		}
 	}
+	return r;
+}
+
+/* One that has waited for the last page keeps it, and looks at the size only when it next runs. */
+static bool may_hold_old_end(const struct call *call, const struct node *node, double dropped_at)
+{
+	struct task_status task;
+
+	if (!node->content || monotonic_now() - node->told.end_read_at > LONGEST_GRACE)
+		return false;
+	LIST_EACH(reader, &node->content->readers, struct reader, link)
+		if (is_another_on_pages(call, reader) && reader->asked_at < dropped_at &&
+		    task_status_read(reader->thread, &task) && !task.asleep)
+			return true;
+	return false;
+}
+
+bool tell_growth(const struct call *call, struct node *node, off_t from, off_t size)
+{
+	const struct files_observer *observer = &node->files->observer;
+
+	if (!observer->growing || !growth_is_untold(node, size))
+		return false;
+	{
+		UNLOCKED(&node->files->lock);
+		observer->growing(observer->context, node, from);
+	}
+	for (double dropped_at = monotonic_now(); growth_is_untold(node, size) &&
+						  may_hold_old_end(call, node, dropped_at) &&
+						  monotonic_now() - dropped_at < LONGEST_GRACE;)
+		cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
+	if (growth_is_untold(node, size) && size <= node->status.size) {
+		observer->grown(observer->context, node, size);
+		node->told.sure_size = size;
+		node->told.size = MAX(node->told.size, size);
+	}
+	return true;
+}
+
+int prepare_pages(struct call *call, struct node *node)
+{
+	int r = await_readers(call, node);
+
+	if (r == 0 && tell_growth(call, node, 0, node->status.size))
+		r = await_readers(call, node);
 	return r;
 }
 

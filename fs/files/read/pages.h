@@ -16,5 +16,13 @@ bool reader_keeps_its_end(struct call *call, struct reader *reader);
 bool readers_are_ready(const struct call *call, const struct node *node);
 int await_readers(struct call *call, struct node *node);
 
+/* Given a larger size in a reply, the kernel takes it before it drops its pages, and a read in
+ * between would take the zeros that pad the last for growth. So this drops the pages from there on,
+ * and then raises the size. Returns whether it did, and so let go of the lock; the kernel then
+ * ignores the reply. Not for a call that has pages locked, nor for a truncation. */
+bool tell_growth(const struct call *call, struct node *node, off_t from, off_t size);
+/* That, and await_readers(). */
+int prepare_pages(struct call *call, struct node *node);
+
 /* Whether the caller has read the file to what was then its end, and more has come since. */
 bool follower_is_behind(struct call *call, struct node *node);

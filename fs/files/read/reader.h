@@ -28,7 +28,7 @@ struct reader {
 	struct range *head; /* Held, until the open has found its file. */
 	struct mark mark;   /* For the reads that we do not see. */
 	struct pass pass;
-	double checked_at;
+	double asked_at, checked_at;
 	pid_t thread; /* That was last seen to use it. */
 	bool direct, on_cached_pages, cancelled;
 	struct buf unsized;

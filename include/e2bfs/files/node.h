@@ -30,6 +30,9 @@ struct files_observer {
 	/* The name means another file now. The directory is held, to be dropped later. */
 	void (*displaced)(void *context, struct node *directory, const char *name);
 	void (*all_changed)(void *context);
+	/* The two steps of growth. The first is to drop pages, and runs without the lock. */
+	void (*growing)(void *context, struct node *file, off_t from);
+	void (*grown)(void *context, struct node *file, off_t size);
 	void *context;
 };
 
