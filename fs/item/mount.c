@@ -24,10 +24,10 @@ void mount_expire_all(struct mount *mount)
 	expire(mount, NULL);
 }
 
-void mount_lengthen(struct mount *mount, struct item file, off_t size)
+void mount_lengthen(struct mount *mount, struct item file, off_t size, char last)
 {
 	if (mount->notifier.lengthen)
-		mount->notifier.lengthen(mount->notifier.context, file, size);
+		mount->notifier.lengthen(mount->notifier.context, file, size, last);
 }
 
 void mount_forget(struct mount *mount, struct item directory, const char *name)

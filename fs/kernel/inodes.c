@@ -301,13 +301,17 @@ void inodes_repeat_expiries(struct inodes *inodes)
 	repeat_missed(inodes);
 }
 
-/* With no bytes to store, it waits for no page. */
-void inodes_lengthen(struct inodes *inodes, struct item file, off_t size)
+/* Some kernels ignore a store of no bytes. */
+void inodes_lengthen(struct inodes *inodes, struct item file, off_t size, char last)
 {
 	fuse_ino_t id = known_id(inodes, file);
+	struct fuse_bufvec bytes = FUSE_BUFVEC_INIT(1);
 
-	if (id)
-		fuse_lowlevel_notify_store(inodes->session, id, size, &FUSE_BUFVEC_INIT(0), 0);
+	bytes.buf[0].mem = &last;
+	if (id && signals_postpone()) {
+		fuse_lowlevel_notify_store(inodes->session, id, size - 1, &bytes, 0);
+		signals_resume();
+	}
 }
 
 void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name)

@@ -36,7 +36,7 @@ void inodes_expire(struct inodes *inodes, const struct item *item);
  * its first read would meet the old size. */
 void inodes_repeat_expiries(struct inodes *inodes);
 /* Raises the size that the kernel has. Only for a request, which keeps the session. */
-void inodes_lengthen(struct inodes *inodes, struct item file, off_t size);
+void inodes_lengthen(struct inodes *inodes, struct item file, off_t size, char last);
 /* Has the kernel drop a name. That waits for the requests on its directory. */
 void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name);
 /* The same for pages, from that offset on. Also only for a request. */

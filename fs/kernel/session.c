@@ -100,9 +100,9 @@ static void expire(void *context, const struct item *item)
 	inodes_expire(((struct kernel *)context)->inodes, item);
 }
 
-static void lengthen(void *context, struct item file, off_t size)
+static void lengthen(void *context, struct item file, off_t size, char last)
 {
-	inodes_lengthen(((struct kernel *)context)->inodes, file, size);
+	inodes_lengthen(((struct kernel *)context)->inodes, file, size, last);
 }
 
 static void forget(void *context, struct item directory, const char *name)

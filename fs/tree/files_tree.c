@@ -470,9 +470,9 @@ static void on_growing(void *context, struct node *file, off_t from)
 	mount_drop_pages(((struct files_tree *)context)->mount, item_of(file), from);
 }
 
-static void on_grown(void *context, struct node *file, off_t size)
+static void on_grown(void *context, struct node *file, off_t size, char last)
 {
-	mount_lengthen(((struct files_tree *)context)->mount, item_of(file), size);
+	mount_lengthen(((struct files_tree *)context)->mount, item_of(file), size, last);
 }
 
 struct stale_name {

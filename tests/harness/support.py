@@ -113,3 +113,9 @@ def assert_no_sanitizer_report(name, log):
     __tracebackhide__ = True
     if SANITIZER_REPORT.search(log):
         pytest.fail(f"a sanitizer stopped {name}:\n{log[-20000:]}", pytrace=False)
+
+
+def pages_reclaimed():
+    """The kernel may let go of any page, and on some hosts does so with memory to spare."""
+    with open("/proc/vmstat") as counts:
+        return sum(int(line.split()[1]) for line in counts if line.startswith("pgsteal_file"))

@@ -12,6 +12,7 @@ import pytest
 
 from harness import E2BCTL, quote, require_program, wait_until
 from harness.sides import background, conversing, inotifywait, python, shell
+from harness.support import pages_reclaimed
 
 LONG_CACHE = "cache_timeout=3600"
 STORM = """
@@ -107,12 +108,6 @@ def test_the_cache_is_renewed_by_what_changed(rig, outage):
     wait_until(
         lambda: shell(r.work, look, check=False).stdout == b"added\nedited\nnew\n", timeout=10
     )
-
-
-def pages_reclaimed():
-    """The kernel may let go of any page, and on some hosts does so with memory to spare."""
-    with open("/proc/vmstat") as counts:
-        return sum(int(line.split()[1]) for line in counts if line.startswith("pgsteal_file"))
 
 
 def test_what_has_not_changed_is_not_fetched_again(rig):

@@ -318,6 +318,19 @@ assert passes
 """
 
 
+@pytest.mark.also_vm
+def test_growth_shows_at_once_to_one_reader_of_several(mount, guest):
+    guest.write("f", b"A" * 200)
+    work = mount("cache_timeout=0.1,no_events").at(guest)
+    with background(work, "exec 3<f; echo open; until_stopped") as other:
+        other.wait_for("open")
+        with opened(work / "f", os.O_RDONLY) as file:
+            assert os.read(file, 1000) == b"A" * 200
+            for count in (100, 3797, 9000):
+                guest.sh(f"head -c {count} /dev/zero | tr '\\0' B >>f; sleep 0.2")
+                assert os.read(file, 10_000) == b"B" * count
+
+
 @pytest.mark.parametrize("appenders", [1, 2], ids=["the sandbox appends", "both append"])
 def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders):
     r = rig()

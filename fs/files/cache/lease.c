@@ -71,7 +71,8 @@ struct attributes node_lease(struct node *node)
 		out.valid_for = lease_length(node, status_life(node));
 	if (out.valid_for > 0)
 		node->told.status_until = monotonic_now() + out.valid_for;
-	if (!growth_is_untold(node, node->status.size))
+	node->told.sure_size = MIN(node->told.sure_size, node->status.size);
+	if (!node->version.readers || node->told.rewrites != node->version.rewrites)
 		node->told.sure_size = node->status.size;
 	node->told.size = node->status.size;
 	node->told.mtime = node->status.mtime;

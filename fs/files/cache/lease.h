@@ -28,13 +28,6 @@ static inline bool kernel_is_overlong(const struct node *node)
 	return monotonic_now() < node->told.overlong_until;
 }
 
-/* Whether the kernel may have a smaller size for the version that its readers are in. */
-static inline bool growth_is_untold(const struct node *node, off_t size)
-{
-	return node->version.readers && node->told.rewrites == node->version.rewrites &&
-	       size > node->told.sure_size;
-}
-
 static inline bool name_is_leased(const struct node *node)
 {
 	return monotonic_now() < node->told.name_until;

@@ -32,14 +32,14 @@ int file_getattr(struct call *call, struct open_file *file, struct attributes *o
 		file->reader->asked_at = monotonic_now();
 	if (file->reader && !file->direct && reader_keeps_its_end(call, file->reader)) {
 		*out = node_as_told(node);
-		tell_growth(call, node, 0, out->stat.st_size);
+		tell_growth(call, node, out->stat.st_size);
 		return 0;
 	}
 
 	int r = refresh_status(call, node);
 	if (r == 0)
 		r = check_reader(call, file);
-	if (r == 0 && tell_growth(call, node, 0, node->status.size))
+	if (r == 0 && tell_growth(call, node, node->status.size))
 		r = check_reader(call, file);
 	if (r == 0)
 		*out = node_lease(node);
@@ -160,7 +160,7 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 		note_kernel_end(node, end);
 	node->version.pages_valid &= !file->direct;
 	if (r == 0 && file->direct)
-		tell_growth(call, node, node->told.sure_size, MIN(end, node->status.size));
+		clear_for_growth(call, node, node->told.sure_size, MIN(end, node->status.size));
 	else if (r == 0)
 		node->told.sure_size = MAX(node->told.sure_size, end);
 	return r;

@@ -16,11 +16,15 @@ bool reader_keeps_its_end(struct call *call, struct reader *reader);
 bool readers_are_ready(const struct call *call, const struct node *node);
 int await_readers(struct call *call, struct node *node);
 
-/* Given a larger size in a reply, the kernel takes it before it drops its pages, and a read in
- * between would take the zeros that pad the last for growth. So this drops the pages from there on,
- * and then raises the size. Returns whether it did, and so let go of the lock; the kernel then
- * ignores the reply. Not for a call that has pages locked, nor for a truncation. */
-bool tell_growth(const struct call *call, struct node *node, off_t from, off_t size);
+/* Given a larger size, the kernel takes it before it drops its pages, and another's read in between
+ * would take the zeros that pad the last for growth. So if there are other readers, these two drop
+ * the pages first, and let go of the lock; they return whether they did. They are not for a call
+ * that has pages locked, nor for a truncation.
+ *
+ * The first is for a write, which raises the size itself. The second is for a reply with a status,
+ * which the kernel will then ignore, so it raises the size too. */
+bool clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size);
+bool tell_growth(struct call *call, struct node *node, off_t size);
 /* That, and await_readers(). */
 int prepare_pages(struct call *call, struct node *node);
 

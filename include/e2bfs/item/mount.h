@@ -50,10 +50,10 @@ struct mount_options {
 struct mount_notifier {
 	void (*wake)(void *context, const void *object);
 	void (*expire)(void *context, const struct item *item); /* NULL: all. */
-	void (*lengthen)(void *context, struct item file, off_t size);
 	/* The rest are exceptions: see the functions below. */
 	void (*forget)(void *context, struct item directory, const char *name);
 	void (*drop_pages)(void *context, struct item file, off_t from);
+	void (*lengthen)(void *context, struct item file, off_t size, char last);
 	void (*echo)(void *context, struct echo echo);
 	void (*find_watched)(void *context, struct buf *inodes);
 	void *context;
@@ -83,15 +83,14 @@ void mount_wake(struct mount *mount, const void *object);
 /* Drops the attributes that the kernel has cached for an item, or for all. */
 void mount_expire(struct mount *mount, struct item item);
 void mount_expire_all(struct mount *mount);
-/* Raises the size that it has for a file, and leaves the pages alone. */
-void mount_lengthen(struct mount *mount, struct item file, off_t size);
-
 /* Has the kernel let go of a name, and of what is unused below it. It waits for the operations on
  * the directory, so it is for background work that holds no lock. */
 void mount_forget(struct mount *mount, struct item directory, const char *name);
 /* Has it drop a file's pages from there on, and ignore the attributes that it is asking for. It
  * waits for the reads and writes of those pages, so it is not for them, and no lock may be held. */
 void mount_drop_pages(struct mount *mount, struct item file, off_t from);
+/* The same holds for this, which raises the size that it has by giving it the last byte. */
+void mount_lengthen(struct mount *mount, struct item file, off_t size, char last);
 
 /* Takes the echo, for local watchers to hear. It never waits, but may drop its items at once. */
 void mount_echo(struct mount *mount, struct echo echo);
