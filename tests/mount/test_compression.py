@@ -8,7 +8,6 @@ import pytest
 
 from harness import program, run, wait_until
 from harness.rig import assert_same
-from harness.support import pages_reclaimed
 from harness.trees import MIB, describe, random_bytes
 
 SLOW = {"rtt": 0.01, "rate": 5e6}
@@ -72,9 +71,8 @@ def test_compress_never_sends_every_byte(rig, direction):
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_what_does_not_compress_does_not_grow(rig, direction):
-    reclaimed = pages_reclaimed()
-    share = carry(rig("compress=auto", **SLOW), direction, random_bytes(6 * MIB))
-    assert share < (1.02 if pages_reclaimed() == reclaimed else 1.2)
+    # Headers and framing take 1.8%, and news of other tests on the same server takes more.
+    assert carry(rig("compress=auto", **SLOW), direction, random_bytes(6 * MIB)) < 1.05
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
