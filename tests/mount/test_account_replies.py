@@ -18,6 +18,14 @@ SLOW = 3
 RESUMED = Refusal(409, "Sandbox was resumed while it was being paused, please retry").reply
 
 
+def start_waiting_command(mnt, guest):
+    """A job starts just after the close of its cmd, which a pause could overtake."""
+    script = f"echo up; until [[ -e {guest.dir}/stop ]]; do sleep 0.1; done"
+    job = start_command(mnt, guest.name, script)
+    wait_until(lambda: (job / "stdout").read_text(), "the command")
+    return job
+
+
 def test_a_slow_pause_is_not_hung_up_on(cloud, hosted):
     box, mnt = hosted("outage=1")
     cloud.pause_seconds = SLOW
@@ -49,7 +57,7 @@ def test_one_404_is_no_reason_not_to_mount(cloud, mount):
 def test_a_failing_store_ends_no_work(paused_before, cloud, hosted, guest):
     box, mnt = hosted("timeout=600", "cache_timeout=0", seconds=600)
     box.last_pause = (box.started - 900, box.started - 600) if paused_before else None
-    job = start_command(mnt, guest.name, f"until [[ -e {guest.dir}/stop ]]; do sleep 0.1; done")
+    job = start_waiting_command(mnt, guest)
 
     cloud.store_is_down = True
     for _ in range(3):
@@ -67,7 +75,7 @@ def test_a_failing_store_ends_no_work(paused_before, cloud, hosted, guest):
 
 def test_one_404_for_an_order_ends_no_work_and_is_no_success(cloud, hosted, guest):
     box, mnt = hosted()
-    job = start_command(mnt, guest.name, f"until [[ -e {guest.dir}/stop ]]; do sleep 0.1; done")
+    job = start_waiting_command(mnt, guest)
     unknown = Refusal(404, "sandbox not found").reply
 
     cloud.inject("POST", ".*/pause", unknown)

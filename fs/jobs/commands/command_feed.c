@@ -77,6 +77,17 @@ static bool is_finished(struct call *call)
 	return CONTAINER_OF(call, struct sender, call)->feed->finished;
 }
 
+/* A command may end, and remove its input, before we hear that it has started. */
+static bool await_start(struct call *call, struct feed *feed)
+{
+	int r = 0;
+
+	LOCKED(&feed->lock);
+	while (r == 0 && feed->sealed && !feed->run && !feed->finished)
+		r = call_wait(call, &feed->changed, &feed->lock);
+	return feed->run && !feed->finished;
+}
+
 /* Sends the start of the bytes, and returns its length. */
 static ssize_t send_part(struct call *call, struct feed *feed, struct iovec bytes, bool last)
 {
@@ -92,7 +103,8 @@ static ssize_t send_part(struct call *call, struct feed *feed, struct iovec byte
 		bytes.iov_len = MIN(bytes.iov_len, fitting);
 		part.run = feed->run;
 		r = command_send_input(&retry, sandbox, part, bytes);
-	} while (r != -ESTALE && command_persist(&retry, &setbacks, &r));
+	} while (r == -ESTALE ? !part.run && await_start(call, feed)
+			      : command_persist(&retry, &setbacks, &r));
 	feed->unannounced = r == 0 && !part.run;
 	if (r < 0)
 		return r;
@@ -312,6 +324,7 @@ void feed_connect(struct feed *feed, uint64_t run)
 	LOCKED(&feed->lock);
 	feed->run = run;
 	start_sender(feed);
+	pthread_cond_broadcast(&feed->changed);
 }
 
 int feed_finish(struct call *call, struct feed *feed)
