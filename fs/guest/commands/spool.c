@@ -110,6 +110,14 @@ static bool is_written(int directory)
 	return pumps[COMMAND_STDOUT] || pumps[COMMAND_STDERR];
 }
 
+static pid_t read_session(int directory)
+{
+	char text[RECORD_SIZE + 1];
+
+	read_text(directory, "session", text);
+	return next_pid(&(char *){ text });
+}
+
 /* In the order opposite to that in which a run ends, so that the sizes of an ended one are whole.
  */
 void run_read_state(const char *spool, uint64_t run, struct command_state *out)
@@ -118,10 +126,13 @@ void run_read_state(const char *spool, uint64_t run, struct command_state *out)
 	char text[RECORD_SIZE + 1];
 	struct stat status;
 
-	*out = (struct command_state){ .run = run, .phase = read_liveness(directory) };
+	/* Until it has a session, files that are yet to be made look deleted. So that comes first.
+	 */
+	*out = (struct command_state){ .run = run, .session = read_session(directory) };
+	out->phase = read_liveness(directory);
 	read_record(directory, out);
-	read_text(directory, "session", text);
-	out->session = next_pid(&(char *){ text });
+	if (out->phase == COMMAND_ENDED)
+		out->session = read_session(directory);
 	read_text(directory, "terminal", text);
 	terminal_size_parse(text, &out->terminal);
 	out->lingers = is_written(directory);
