@@ -39,6 +39,7 @@ layer_sources += files(
   'queue/queue.c',
   'queue/record.c',
   'read/content.c',
+  'read/growth.c',
   'read/pages.c',
   'read/read_ahead.c',
   'read/reader.c',

@@ -35,9 +35,9 @@ void inodes_expire(struct inodes *inodes, const struct item *item);
 /* One that came before the kernel had the inode is repeated soon. An open cannot wait for that, as
  * its first read would meet the old size. */
 void inodes_repeat_expiries(struct inodes *inodes);
-/* Raises the size that the kernel has. Only for a request, which keeps the session. */
-void inodes_lengthen(struct inodes *inodes, struct item file, off_t size, char last);
 /* Has the kernel drop a name. That waits for the requests on its directory. */
 void inodes_drop_name(struct inodes *inodes, struct item directory, const char *name);
-/* The same for pages, from that offset on. Also only for a request. */
+/* These two wait for the reads and writes of the pages that they touch, and are only for a request,
+ * which keeps the session. One drops pages from that offset on, and one raises the size. */
 void inodes_drop_pages(struct inodes *inodes, struct item file, off_t from);
+void inodes_lengthen(struct inodes *inodes, struct item file, off_t size, char last);

@@ -69,11 +69,14 @@ static void take_spot(const struct news *news, struct node *directory, const str
 	if (spot->parent.stamp && status_is_ahead(directory))
 		doubt_sighting(directory);
 
-	if (!spot->stamp)
+	if (!spot->stamp) {
 		doubt_name(directory, spot->name);
-	else if (!names_are_news(directory, spot->stamp, news->asked))
+		note_stray_news(news->files, &spot->directory);
 		return;
-	if (spot->stamp && has_use_for(news, directory, spot))
+	}
+	if (!names_are_news(directory, spot->stamp, news->asked))
+		return;
+	if (has_use_for(news, directory, spot))
 		take_name(news, directory, spot);
 	else
 		note_stray_news(news->files, &spot->directory);

@@ -2,7 +2,7 @@
 #include "../cache/expect.h"
 #include "../cache/lease.h"
 #include "../queue/pins.h"
-#include "../read/pages.h"
+#include "../read/growth.h"
 #include "edit.h"
 #include "status.h"
 

@@ -7,6 +7,7 @@
 #include "../fetch/ensure.h"
 #include "../fetch/guesses.h"
 #include "../fetch/ways.h"
+#include "../read/growth.h"
 #include "../read/pages.h"
 #include "status.h"
 

@@ -2,6 +2,7 @@
 #include "../cache/address.h"
 #include "../cache/lease.h"
 #include "../read/content.h"
+#include "../read/growth.h"
 #include "../read/pages.h"
 #include "../write/intake.h"
 #include "open_file.h"

@@ -6,6 +6,14 @@
 
 #include "reader.h"
 
+/* Seconds that a read has to get through the kernel's pages, if its thread is asleep or is not. */
+#define SHORTEST_GRACE 0.01
+#define LONGEST_GRACE 0.5
+#define GRACE_STEP 0.002
+
+/* Whether it reads through the kernel's pages, and on another thread than the caller. */
+bool is_another_on_pages(const struct call *call, const struct reader *reader);
+
 int reader_check(struct call *call, struct reader *reader);
 /* Whether the kernel, which asks before a read, is to keep the size that it has. */
 bool reader_keeps_its_end(struct call *call, struct reader *reader);
@@ -15,18 +23,6 @@ bool reader_keeps_its_end(struct call *call, struct reader *reader);
  * over. */
 bool readers_are_ready(const struct call *call, const struct node *node);
 int await_readers(struct call *call, struct node *node);
-
-/* Given a larger size, the kernel takes it before it drops its pages, and another's read in between
- * would take the zeros that pad the last for growth. So if there are other readers, these two drop
- * the pages first, and let go of the lock; they return whether they did. They are not for a call
- * that has pages locked, nor for a truncation.
- *
- * The first is for a write, which raises the size itself. The second is for a reply with a status,
- * which the kernel will then ignore, so it raises the size too. */
-bool clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size);
-bool tell_growth(struct call *call, struct node *node, off_t size);
-/* That, and await_readers(). */
-int prepare_pages(struct call *call, struct node *node);
 
 /* Whether the caller has read the file to what was then its end, and more has come since. */
 bool follower_is_behind(struct call *call, struct node *node);

@@ -83,6 +83,7 @@ void mount_wake(struct mount *mount, const void *object);
 /* Drops the attributes that the kernel has cached for an item, or for all. */
 void mount_expire(struct mount *mount, struct item item);
 void mount_expire_all(struct mount *mount);
+
 /* Has the kernel let go of a name, and of what is unused below it. It waits for the operations on
  * the directory, so it is for background work that holds no lock. */
 void mount_forget(struct mount *mount, struct item directory, const char *name);
