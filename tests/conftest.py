@@ -28,6 +28,7 @@ from harness.cloud import cloud, clouds  # noqa: E402, F401
 from harness.ports import ports  # noqa: E402, F401
 from harness.rig import rig  # noqa: E402, F401
 from harness.link import link, links  # noqa: E402, F401
+from harness.tampering import Tamperer  # noqa: E402
 
 # How long after a test's time limit its mounts are torn down under it.
 GRACE_SECONDS = 2
@@ -138,6 +139,13 @@ def guest(server):
     client = server.guest()
     yield client
     client.run(f"cd; chmod -R u+rwx {client.name}; rm -rf {client.name}", check=False)
+
+
+@pytest.fixture
+def proxy(server):
+    """A Tamperer in front of the shared server."""
+    with Tamperer(server) as tamperer:
+        yield tamperer
 
 
 @pytest.fixture

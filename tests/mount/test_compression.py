@@ -71,8 +71,9 @@ def test_compress_never_sends_every_byte(rig, direction):
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_what_does_not_compress_does_not_grow(rig, direction):
-    # Headers and framing take 1.8%, and news of other tests on the same server takes more.
-    assert carry(rig("compress=auto", **SLOW), direction, random_bytes(6 * MIB)) < 1.05
+    # Headers and framing take 1.8%. News of other tests on the same server would take more.
+    r = rig("compress=auto,no_events", **SLOW)
+    assert carry(r, direction, random_bytes(6 * MIB)) < 1.02
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)

@@ -8,16 +8,10 @@ import pytest
 
 from harness import require_program, wait_until
 from harness.sides import inotifywait, shell
-from harness.tampering import Said, Tamperer, guest_frame
+from harness.tampering import Said, guest_frame
 from harness.trees import opened
 
 TREE = "find top -printf '%p %m %n %T@\n' | sort"
-
-
-@pytest.fixture
-def proxy(server):
-    with Tamperer(server) as proxy:
-        yield proxy
 
 
 @pytest.fixture

@@ -23,12 +23,6 @@ ESCAPES = "\x1b]0;owned\x07\x1b[2J\ne2bfs: forged"
 
 
 @pytest.fixture
-def proxy(server):
-    with Tamperer(server) as tamperer:
-        yield tamperer
-
-
-@pytest.fixture
 def port(guest, ports):
     return ports.serve(guest)
 
