@@ -4,8 +4,10 @@ import errno
 import itertools
 import mmap
 import os
+import signal
 import time
 from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
 
 import pytest
 
@@ -331,17 +333,53 @@ def test_growth_shows_at_once_to_one_reader_of_several(mount, guest):
                 assert os.read(file, 10_000) == b"B" * count
 
 
-@pytest.mark.parametrize("appenders", [1, 2], ids=["the sandbox appends", "both append"])
-def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders):
+@pytest.mark.parametrize(
+    "appenders, cut_every",
+    [(1, 0), (2, 0), (1, 0.3)],
+    ids=["the sandbox appends", "both append", "the link is cut"],
+)
+def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders, cut_every):
     r = rig()
     r.guest.write("log", "0000000\n")
     with ExitStack() as stack:
         for side in [r.guest, r.work][:appenders]:
             stack.enter_context(background(side, python(APPEND_BUSILY))).wait_for("appending")
         readers = [stack.enter_context(background(r.work, python(READ_BUSILY))) for _ in range(4)]
+        r.wire.set(cut_every=cut_every)
         time.sleep(4)
+        r.wire.heal()
         for reader in readers:
             reader.stop()
+
+
+@pytest.mark.spare_machine
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL", "unmount --force"])
+def test_e2bfs_can_be_ended_while_growth_waits_for_a_page(rig, how):
+    r = rig("cache_timeout=0.1")
+    r.guest.write("log", random_bytes(4 * MIB))
+    r.wire.set(rate=20_000)
+    reader = r.spawn("dd", f"if={r.work}/log", "bs=1M", "skip=1")
+    r.wait_for_progress("log")
+    r.guest.sh("echo more >>log; sleep 0.2")
+    asker = r.spawn("stat", r.work / "log")
+    wait_until(lambda: waits_for_a_page(r.mnt.pid), "e2bfs to wait for the reader's pages")
+    r.wire.set(silent=True)
+
+    if how.startswith("SIG"):
+        r.mnt.process.send_signal(getattr(signal, how))
+    else:
+        r.mnt.ctl("unmount", "--force")
+    if how == "SIGKILL":  # The thread that waits keeps the device open.
+        run("umount", "--force", "--no-canonicalize", r.mnt.path, check=False)
+    r.mnt.process.wait(30)
+    asker.wait(10)
+    assert reader.wait(10) != 0
+    r.mnt.unmount(expect=(0, -signal.SIGKILL))
+
+
+def waits_for_a_page(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return any("folio" in at.read_text() for at in Path(f"/proc/{pid}/task").glob("*/wchan"))
 
 
 def test_a_busy_log_can_be_read_from_the_first_try(rig):
