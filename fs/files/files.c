@@ -40,6 +40,15 @@ static struct impatient impatient_call(const struct files *files, double patienc
 	};
 }
 
+/* Refusals come over the link too. They are worth waiting through only to deliver changes. */
+static struct impatient starting_call(const struct files *files)
+{
+	struct impatient start = impatient_call(files, PATIENCE_AT_START);
+
+	start.call.patience = PATIENCE_AT_START;
+	return start;
+}
+
 static bool tick(struct files *files)
 {
 	bool busy = drafts_tick(files);
@@ -54,7 +63,7 @@ static bool tick(struct files *files)
 static void sweep(void *context)
 {
 	struct files *files = context;
-	struct impatient start = impatient_call(files, PATIENCE_AT_START);
+	struct impatient start = starting_call(files);
 
 	LOCKED(&files->lock);
 	sweep_dead_mounts(&start.call, files);
@@ -64,7 +73,7 @@ static void sweep(void *context)
 static void look_around(struct files *files)
 {
 	struct workers *sweeper = workers_new();
-	struct impatient start = impatient_call(files, PATIENCE_AT_START);
+	struct impatient start = starting_call(files);
 
 	workers_run(sweeper, sweep, files);
 	pthread_mutex_lock(&files->lock);

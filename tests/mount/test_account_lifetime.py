@@ -3,11 +3,14 @@
 import errno
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import wait_until
 from harness.account import error_of, error_of_order, order, start_command, state
+from harness.preempt import preempting_in
+from harness.servers import Server
 from harness.web import Reply
 
 
@@ -158,6 +161,25 @@ def test_nothing_wakes_a_sandbox_that_has_auto_resume(cloud, hosted, guest):
     assert error_of(mnt.at(guest)) == errno.EHOSTDOWN
     mnt.unmount()
     assert (box.state, box.resumes) == ("paused", 0)
+
+
+def test_a_request_may_be_retried_just_as_the_guard_against_waking_is_set(
+    cloud, server, guest, link, mount, environment, tmp_path
+):
+    mount().unmount()  # That leaves e2bfs-guest there, so one request will connect.
+    guest.write("f", "content")
+    wire = link(server)
+    wire.inject("cut", skip=1)
+    box = cloud.add(auto_resume=True, server=Server(wire.url, server.token))
+    preempting = preempting_in("link_set_guard", environment, tmp_path)
+    with ThreadPoolExecutor() as pool:
+        mounting = pool.submit(mount, source=box.id, env=cloud.env | preempting)
+        wait_until(lambda: wire.counters().injected, "the request after the first")
+        wire.down()
+    mnt = mounting.result()
+    assert "preempted" in mnt.log()
+    wire.heal()
+    assert (mnt.at(guest) / "f").read_text() == "content"
 
 
 @pytest.mark.also_dormice
