@@ -103,7 +103,8 @@ class Mount:
         wait_until(lambda: is_mounted(self.path) or self.process.poll() is not None, "the mount")
         if not is_mounted(self.path):
             self.kill()
-            pytest.fail(f"e2bfs did not mount:\n{self.log()}", pytrace=False)
+            code = self.process.poll()
+            pytest.fail(f"e2bfs did not mount, and exited {code}:\n{self.log()}", pytrace=False)
 
     @property
     def pid(self):
