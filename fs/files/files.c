@@ -31,22 +31,14 @@ static bool link_is_still(struct call *call)
 	return link_silence(&impatient->replies) > impatient->patience;
 }
 
-static struct impatient impatient_call(const struct files *files, double patience)
+static struct impatient impatient_call(const struct files *files, enum link_bytes counts,
+				       double patience)
 {
 	return (struct impatient){
 		.call.abandoned = link_is_still,
-		.replies = { files->channel->link, LINK_RECEIVED },
+		.replies = { files->channel->link, counts },
 		.patience = patience,
 	};
-}
-
-/* Refusals come over the link too. They are worth waiting through only to deliver changes. */
-static struct impatient starting_call(const struct files *files)
-{
-	struct impatient start = impatient_call(files, PATIENCE_AT_START);
-
-	start.call.patience = PATIENCE_AT_START;
-	return start;
 }
 
 static bool tick(struct files *files)
@@ -63,7 +55,7 @@ static bool tick(struct files *files)
 static void sweep(void *context)
 {
 	struct files *files = context;
-	struct impatient start = starting_call(files);
+	struct impatient start = impatient_call(files, LINK_ANSWERED, PATIENCE_AT_START);
 
 	LOCKED(&files->lock);
 	sweep_dead_mounts(&start.call, files);
@@ -73,7 +65,7 @@ static void sweep(void *context)
 static void look_around(struct files *files)
 {
 	struct workers *sweeper = workers_new();
-	struct impatient start = starting_call(files);
+	struct impatient start = impatient_call(files, LINK_ANSWERED, PATIENCE_AT_START);
 
 	workers_run(sweeper, sweep, files);
 	pthread_mutex_lock(&files->lock);
@@ -127,7 +119,7 @@ static int await_earlier_changes(struct call *call, struct files *files)
 
 static void deliver_last_changes(struct files *files)
 {
-	struct impatient farewell = impatient_call(files, PATIENCE_FOR_CHANGES);
+	struct impatient farewell = impatient_call(files, LINK_RECEIVED, PATIENCE_FOR_CHANGES);
 
 	LOCKED(&files->lock);
 	await_earlier_changes(&farewell.call, files);

@@ -127,12 +127,13 @@ double link_silence(struct link_watch *watch)
 	double now = monotonic_now();
 	uint64_t bytes = 0;
 
-	if (link && watch->counts != LINK_RECEIVED)
+	if (link && (watch->counts == LINK_EITHER_WAY || watch->counts == LINK_DELIVERED))
 		bytes += link->bytes_sent;
 	if (link && watch->counts != LINK_DELIVERED)
 		bytes += link->bytes_received;
 
-	bool in_vain = link && watch->counts == LINK_DELIVERED && link->failing;
+	bool needs_success = watch->counts == LINK_ANSWERED || watch->counts == LINK_DELIVERED;
+	bool in_vain = link && needs_success && link->failing;
 	if (!watch->last_movement || (bytes != watch->bytes && !in_vain) || (link && link->held))
 		watch->last_movement = now;
 	watch->bytes = bytes;

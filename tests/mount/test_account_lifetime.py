@@ -164,22 +164,24 @@ def test_nothing_wakes_a_sandbox_that_has_auto_resume(cloud, hosted, guest):
 
 
 def test_a_request_may_be_retried_just_as_the_guard_against_waking_is_set(
-    cloud, server, guest, link, mount, environment, tmp_path
+    cloud, private_server, link, mount, environment, tmp_path
 ):
-    mount().unmount()  # That leaves e2bfs-guest there, so one request will connect.
-    guest.write("f", "content")
+    server = private_server()
+    crashed = mount(server=server)
+    (crashed.path / "home/f").write_text("content")
+    crashed.kill()  # The next mount's fourth request sweeps up after it.
     wire = link(server)
-    wire.inject("cut", skip=1)
+    wire.inject("cut", skip=3)
     box = cloud.add(auto_resume=True, server=Server(wire.url, server.token))
     preempting = preempting_in("link_set_guard", environment, tmp_path)
     with ThreadPoolExecutor() as pool:
         mounting = pool.submit(mount, source=box.id, env=cloud.env | preempting)
-        wait_until(lambda: wire.counters().injected, "the request after the first")
+        wait_until(lambda: wire.counters().injected or mounting.done(), "the sweep")
         wire.down()
     mnt = mounting.result()
     assert "preempted" in mnt.log()
     wire.heal()
-    assert (mnt.at(guest) / "f").read_text() == "content"
+    assert (mnt.path / "home/f").read_text() == "content"
 
 
 @pytest.mark.also_dormice

@@ -49,7 +49,8 @@ struct link_watch {
 	struct link *link;
 	enum link_bytes {
 		LINK_EITHER_WAY,
-		LINK_RECEIVED,
+		LINK_RECEIVED,  /* A proxy's refusals too. */
+		LINK_ANSWERED,  /* Received, while requests succeed. */
 		LINK_DELIVERED, /* Sent, while requests succeed. */
 	} counts;
 
