@@ -334,20 +334,22 @@ def test_growth_shows_at_once_to_one_reader_of_several(mount, guest):
 
 
 @pytest.mark.parametrize(
-    "appenders, cut_every",
-    [(1, 0), (2, 0), (1, 0.3)],
+    "appenders, cuts",
+    [(1, 0), (2, 0), (1, 8)],
     ids=["the sandbox appends", "both append", "the link is cut"],
 )
-def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders, cut_every):
+def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders, cuts):
     r = rig()
     r.guest.write("log", "0000000\n")
     with ExitStack() as stack:
         for side in [r.guest, r.work][:appenders]:
             stack.enter_context(background(side, python(APPEND_BUSILY))).wait_for("appending")
         readers = [stack.enter_context(background(r.work, python(READ_BUSILY))) for _ in range(4)]
-        r.wire.set(cut_every=cut_every)
         time.sleep(4)
-        r.wire.heal()
+        for _ in range(cuts):
+            r.wire.cut()
+            size = int(r.guest.sh("stat -c %s log"))
+            wait_until(lambda: (r.work / "log").stat().st_size > size, "growth after the cut")
         for reader in readers:
             reader.stop()
 
@@ -378,8 +380,10 @@ def test_e2bfs_can_be_ended_while_growth_waits_for_a_page(rig, how):
 
 
 def waits_for_a_page(pid):
+    """Whether a thread waits under a notice to the kernel, and not in a fault on e2bfs's code."""
     with suppress(FileNotFoundError, ProcessLookupError):
-        return any("folio" in at.read_text() for at in Path(f"/proc/{pid}/task").glob("*/wchan"))
+        stacks = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stack")]
+        return any("folio_wait" in stack and "fuse_dev_write" in stack for stack in stacks)
 
 
 def test_a_busy_log_can_be_read_from_the_first_try(rig):
