@@ -37,38 +37,37 @@ static bool growth_is_untold(const struct node *node, off_t size)
 	       size <= node->status.size;
 }
 
-bool clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size)
+static void note_told(struct node *node, off_t size)
+{
+	if (growth_is_untold(node, size))
+		node->told.sure_size = size;
+}
+
+/* Returns whether there are other readers, for whose sake alone it does so. */
+static bool drop_old_end(const struct call *call, struct node *node, off_t from, off_t size)
 {
 	const struct files_observer *observer = &node->files->observer;
 
-	if (!observer->growing || !growth_is_untold(node, size))
+	if (!observer->growing || !growth_is_untold(node, size) || !has_other_readers(call, node))
 		return false;
-
-	bool is_shared = has_other_readers(call, node);
-	if (is_shared) {
+	{
 		UNLOCKED(&node->files->lock);
 		observer->growing(observer->context, node, from);
 	}
 
 	double dropped_at = monotonic_now();
-	while (is_shared && monotonic_now() - dropped_at < LONGEST_GRACE &&
+	while (monotonic_now() - dropped_at < LONGEST_GRACE &&
 	       may_hold_old_end(call, node, dropped_at))
 		cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
-	if (growth_is_untold(node, size))
-		node->told.sure_size = size;
-	return is_shared;
+	return true;
 }
 
-bool tell_growth(struct call *call, struct node *node, off_t size)
+/* Failing this, the kernel hears of the size with its next question. */
+static void store_new_end(struct call *call, struct node *node, off_t size, unsigned edits)
 {
 	const struct files_observer *observer = &node->files->observer;
-	unsigned edits = node->version.edits;
 	AUTO_BUF last = { 0 };
 
-	if (!clear_for_growth(call, node, 0, size))
-		return false;
-
-	/* Failing this, the kernel hears of the size with its next question. */
 	if (!status_is_ahead(node) &&
 	    content_read(call, node, (struct extent){ size - 1, 1 }, &last) < 0)
 		call->why[0] = '\0';
@@ -77,7 +76,26 @@ bool tell_growth(struct call *call, struct node *node, off_t size)
 		UNLOCKED(&node->files->lock);
 		observer->grown(observer->context, node, size, last.data[0]);
 	}
-	return true;
+}
+
+bool clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size)
+{
+	bool is_shared = drop_old_end(call, node, from, size);
+
+	note_told(node, size);
+	return is_shared;
+}
+
+bool tell_growth(struct call *call, struct node *node, off_t size)
+{
+	unsigned edits = node->version.edits;
+	bool is_shared = drop_old_end(call, node, 0, size);
+
+	if (is_shared)
+		store_new_end(call, node, size, edits);
+	/* Not sooner, or another's reply would bring this size first. */
+	note_told(node, size);
+	return is_shared;
 }
 
 int prepare_pages(struct call *call, struct node *node)
