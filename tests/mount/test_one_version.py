@@ -335,7 +335,7 @@ def test_growth_shows_at_once_to_one_reader_of_several(mount, guest):
 
 @pytest.mark.parametrize(
     "appenders, cuts",
-    [(1, 0), (2, 0), (1, 8)],
+    [(1, 0), (2, 0), (1, 30)],
     ids=["the sandbox appends", "both append", "the link is cut"],
 )
 def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders, cuts):
