@@ -43,13 +43,16 @@ static void note_told(struct node *node, off_t size)
 		node->told.sure_size = size;
 }
 
-/* Returns whether there are other readers, for whose sake alone it does so. */
-static bool drop_old_end(const struct call *call, struct node *node, off_t from, off_t size)
+static bool needs_steps(const struct call *call, const struct node *node, off_t size)
+{
+	return node->files->observer.growing && growth_is_untold(node, size) &&
+	       has_other_readers(call, node);
+}
+
+static void drop_old_end(const struct call *call, struct node *node, off_t from)
 {
 	const struct files_observer *observer = &node->files->observer;
 
-	if (!observer->growing || !growth_is_untold(node, size) || !has_other_readers(call, node))
-		return false;
 	{
 		UNLOCKED(&node->files->lock);
 		observer->growing(observer->context, node, from);
@@ -59,43 +62,52 @@ static bool drop_old_end(const struct call *call, struct node *node, off_t from,
 	while (monotonic_now() - dropped_at < LONGEST_GRACE &&
 	       may_hold_old_end(call, node, dropped_at))
 		cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
-	return true;
 }
 
-/* Failing this, the kernel hears of the size with its next question. */
-static void store_new_end(struct call *call, struct node *node, off_t size, unsigned edits)
+static void store_new_end(struct node *node, struct fingerprint end)
 {
 	const struct files_observer *observer = &node->files->observer;
-	AUTO_BUF last = { 0 };
 
-	if (!status_is_ahead(node) &&
-	    content_read(call, node, (struct extent){ size - 1, 1 }, &last) < 0)
-		call->why[0] = '\0';
-	if (last.length == 1 && edits == node->version.edits) {
-		node->told.size = MAX(node->told.size, size);
+	node->told.size = MAX(node->told.size, end.size);
+	{
 		UNLOCKED(&node->files->lock);
-		observer->grown(observer->context, node, size, last.data[0]);
+		observer->grown(observer->context, node, end.size, (char)end.last_byte);
 	}
+	/* Not sooner, or another's reply could bring this size first. */
+	note_told(node, end.size);
 }
 
-bool clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size)
+/* Without the last byte, the kernel hears of the size with its next question. */
+static void tell_in_steps(struct call *call, struct node *node, off_t size)
 {
-	bool is_shared = drop_old_end(call, node, from, size);
+	const struct version *version = &node->version;
 
+	if (version->fingerprint.size < size && !status_is_ahead(node) &&
+	    content_verify(call, node) < 0)
+		call->why[0] = '\0';
+
+	struct fingerprint end = version->fingerprint;
+	unsigned edits = version->edits;
+	drop_old_end(call, node, 0);
+	if (edits == version->edits && growth_is_untold(node, end.size))
+		store_new_end(node, end);
+}
+
+void clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size)
+{
+	if (needs_steps(call, node, size))
+		drop_old_end(call, node, from);
 	note_told(node, size);
-	return is_shared;
 }
 
 bool tell_growth(struct call *call, struct node *node, off_t size)
 {
-	unsigned edits = node->version.edits;
-	bool is_shared = drop_old_end(call, node, 0, size);
+	bool in_steps = needs_steps(call, node, size);
 
-	if (is_shared)
-		store_new_end(call, node, size, edits);
-	/* Not sooner, or another's reply would bring this size first. */
+	if (in_steps)
+		tell_in_steps(call, node, size);
 	note_told(node, size);
-	return is_shared;
+	return in_steps;
 }
 
 int prepare_pages(struct call *call, struct node *node)
