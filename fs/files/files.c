@@ -13,11 +13,11 @@
 #include "read/small_files.h"
 #include "write/drafts.h"
 
-/* Seconds without a byte on the link after which these stop waiting. */
+/* Seconds without a sign of life on the link after which these stop waiting. */
 #define PATIENCE_AT_START 3.0
 #define PATIENCE_FOR_CHANGES 10.0
 
-/* A call that gives up once nothing has come over the link for a while. */
+/* A call that gives up once no byte that counts has come over the link for a while. */
 struct impatient {
 	struct call call;
 	struct link_watch replies;

@@ -31,10 +31,14 @@ static bool has_other_readers(const struct call *call, const struct node *node)
 	return false;
 }
 
+static bool has_only_grown_to(const struct node *node, off_t size)
+{
+	return node->told.rewrites == node->version.rewrites && size <= node->status.size;
+}
+
 static bool growth_is_untold(const struct node *node, off_t size)
 {
-	return node->told.rewrites == node->version.rewrites && size > node->told.sure_size &&
-	       size <= node->status.size;
+	return size > node->told.sure_size && has_only_grown_to(node, size);
 }
 
 static void note_told(struct node *node, off_t size)
@@ -89,7 +93,8 @@ static void tell_in_steps(struct call *call, struct node *node, off_t size)
 	struct fingerprint end = version->fingerprint;
 	unsigned edits = version->edits;
 	drop_old_end(call, node, 0);
-	if (edits == version->edits && growth_is_untold(node, end.size))
+	/* Even if another's reply has had that size meanwhile, as the drop may have voided it. */
+	if (edits == version->edits && end.size > 0 && has_only_grown_to(node, end.size))
 		store_new_end(node, end);
 }
 
