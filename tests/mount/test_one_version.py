@@ -5,6 +5,7 @@ import itertools
 import mmap
 import os
 import signal
+import sys
 import time
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
@@ -354,29 +355,43 @@ def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appender
             reader.stop()
 
 
+READ_THE_END_AND_APPEND = """
+import os, sys, threading, time
+log, signs = sys.argv[1:]
+reader, appender = os.open(log, os.O_RDONLY), os.open(log, os.O_WRONLY | os.O_APPEND)
+os.read(reader, 1)
+last = os.fstat(reader).st_size - 1
+os.mkdir(f"{signs}/ready")
+while not os.path.exists(f"{signs}/go"):
+    time.sleep(0.05)
+def append():
+    while os.write(appender, b"x"):
+        time.sleep(0.1)
+threading.Thread(target=append, daemon=True).start()
+os.pread(reader, 1, last)
+"""
+
+
 @pytest.mark.spare_machine
 @pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL", "unmount --force"])
-def test_e2bfs_can_be_ended_while_growth_waits_for_a_page(rig, how):
-    r = rig("cache_timeout=0.1")
-    r.guest.write("log", random_bytes(4 * MIB))
-    r.wire.set(rate=20_000)
-    reader = r.spawn("dd", f"if={r.work}/log", "bs=1M", "skip=1")
-    r.wait_for_progress("log")
-    r.guest.sh("echo more >>log; sleep 0.2")
-    asker = r.spawn("stat", r.work / "log")
-    wait_until(lambda: waits_for_a_page(r.mnt.pid), "e2bfs to wait for the reader's pages")
+def test_e2bfs_can_be_ended_while_growth_waits_for_a_page(rig, tmp_path, how):
+    r = rig("cache_timeout=3600,no_events")
+    r.guest.sh("truncate -s 1000000000 log")
+    reader = r.spawn(sys.executable, "-Sc", READ_THE_END_AND_APPEND, r.work / "log", tmp_path)
+    wait_until((tmp_path / "ready").exists, "the file to be open")
     r.wire.set(silent=True)
+    (tmp_path / "go").touch()
+    wait_until(lambda: waits_for_a_page(r.mnt.pid), "an append to wait for the reader's page")
 
     if how.startswith("SIG"):
         r.mnt.process.send_signal(getattr(signal, how))
     else:
-        r.mnt.ctl("unmount", "--force")
+        r.mnt.ctl("unmount", "--force", check=False)  # It fails if an append is lost.
     if how == "SIGKILL":  # The thread that waits keeps the device open.
         run("umount", "--force", "--no-canonicalize", r.mnt.path, check=False)
     r.mnt.process.wait(30)
-    asker.wait(10)
     assert reader.wait(10) != 0
-    r.mnt.unmount(expect=(0, -signal.SIGKILL))
+    r.mnt.unmount(expect=(0, 1, -signal.SIGKILL))
 
 
 def waits_for_a_page(pid):
