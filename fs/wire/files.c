@@ -98,6 +98,7 @@ void wire_fingerprint(struct wire *wire, struct fingerprint *fingerprint)
 {
 	wire_offset(wire, &fingerprint->size);
 	wire_u64(wire, &fingerprint->hash);
+	WIRE_NUMBER(wire, fingerprint->last_byte, UINT8_MAX);
 }
 
 void wire_extent(struct wire *wire, struct extent *extent)

@@ -135,7 +135,7 @@ static void answer_read(struct liar *liar, struct wire *in, struct answer *answe
 		if (!result.error) {
 			result.sighting = pick_sighting(liar, S_IFREG, item.file.id);
 			off_t size = result.sighting.status.size;
-			result.fingerprint = (struct fingerprint){ size, 1 };
+			result.fingerprint = (struct fingerprint){ .size = size, .hash = 1 };
 			result.known_holds = !one_in(&liar->dice, 5);
 			result.length =
 				MIN(item.extent.length, (size_t)MAX(size - item.extent.offset, 0));

@@ -334,14 +334,9 @@ def test_growth_shows_at_once_to_one_reader_of_several(mount, guest):
                 assert os.read(file, 10_000) == b"B" * count
 
 
-LATE_ZEROING = pytest.mark.xfail(
-    reason="now and then, a reply brings a size that is still being told in steps", strict=False
-)
-
-
 @pytest.mark.parametrize(
     "appenders, cuts",
-    [(1, 0), (2, 0), pytest.param(1, 30, marks=LATE_ZEROING)],
+    [(1, 0), (2, 0), (1, 30)],
     ids=["the sandbox appends", "both append", "the link is cut"],
 )
 def test_readers_of_one_busy_log_never_meet_the_zeros_past_its_end(rig, appenders, cuts):

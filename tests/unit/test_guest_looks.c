@@ -228,8 +228,9 @@ static void a_fingerprint_tells_growth_from_a_rewrite(void **state)
 
 	assert_string_equal(read_item(item, &result), "2\n3\n");
 	item.known = result.fingerprint;
-	shell("echo more >>f");
+	shell("printf more >>f");
 	read_item(item, &result);
+	assert_int_equal(result.fingerprint.last_byte, 'e');
 	assert_true(result.known_holds);
 	shell("seq 2 6000 >f");
 	read_item(item, &result);

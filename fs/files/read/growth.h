@@ -11,9 +11,10 @@
 
 #include "reader.h"
 
-/* For a write, which raises the size itself. Returns whether it let go of the lock. */
-bool clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size);
-/* The same for a reply with a status. The kernel will then ignore that, so this raises the size. */
+/* For a write, which raises the size itself. */
+void clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size);
+/* The same for a reply with a status. The kernel will then ignore that, so this raises the size.
+ * Returns whether it let go of the lock. */
 bool tell_growth(struct call *call, struct node *node, off_t size);
 
 /* That, and await_readers(). */

@@ -137,7 +137,8 @@ int fingerprint_take(int fd, off_t size, struct fingerprint *fingerprint)
 	if (r == 0)
 		r = span_read((struct span){ fd, size - tail, tail }, ends + head);
 	if (r == 0 && size)
-		*fingerprint = (struct fingerprint){ size, wire_hash(ends, head + tail, size) };
+		*fingerprint = (struct fingerprint){ size, wire_hash(ends, head + tail, size),
+						     ends[head + tail - 1] };
 	return r;
 }
 

@@ -95,6 +95,7 @@ enum binding {
 struct fingerprint {
 	off_t size;
 	uint64_t hash;
+	uint8_t last_byte; /* With it, the kernel can be given that size at once. */
 };
 
 struct extent {
