@@ -7,6 +7,10 @@
 
 #include <e2bfs/base/thread.h>
 
+#define REPLY_SLOTS 1024
+
+static atomic_uint replies[REPLY_SLOTS];
+
 void call_explain(struct call *call, const char *format, ...)
 {
 	char sentence[sizeof(call->why)] = "";
@@ -26,6 +30,26 @@ const char *call_cause(const struct call *call, int error)
 void call_cancel(struct call *call)
 {
 	call->cancelled = true;
+}
+
+void call_begin_reply(struct call *call)
+{
+	if (call->pid <= 0 || call->replying)
+		return;
+	call->replying = true;
+	replies[call->pid % REPLY_SLOTS]++;
+}
+
+void call_end_reply(struct call *call)
+{
+	if (call->replying)
+		replies[call->pid % REPLY_SLOTS]--;
+	call->replying = false;
+}
+
+bool reply_is_on_its_way(pid_t thread)
+{
+	return thread > 0 && replies[thread % REPLY_SLOTS] > 0;
 }
 
 int call_check(struct call *call)

@@ -33,6 +33,7 @@ struct files {
 	pthread_cond_t changed; /* Broadcast whenever something that a call may wait for happens. */
 	struct files_observer observer;
 	struct files_stats counts;
+	double all_revoked_at;
 
 	/* Does the periodic work, and says whether there is more. */
 	bool (*tick)(struct files *files);

@@ -79,6 +79,7 @@ void request_init(struct request *request, fuse_req_t req)
 		.call.pid = caller->pid,
 		.call.uid = caller->uid,
 		.call.gid = caller->gid,
+		.call.began = now,
 		.call.batch = batch,
 		.call.deferred = mount->options.writeback || batch,
 		.kernel = kernel,

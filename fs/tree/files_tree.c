@@ -465,12 +465,12 @@ static void on_all_changed(void *context)
 	mount_expire_all(((struct files_tree *)context)->mount);
 }
 
-static void on_growing(void *context, struct node *file, off_t from)
+static void drop_pages(void *context, struct node *file, off_t from)
 {
 	mount_drop_pages(((struct files_tree *)context)->mount, item_of(file), from);
 }
 
-static void on_grown(void *context, struct node *file, off_t size, char last)
+static void lengthen(void *context, struct node *file, off_t size, char last)
 {
 	mount_lengthen(((struct files_tree *)context)->mount, item_of(file), size, last);
 }
@@ -514,8 +514,8 @@ struct files_tree *files_tree_new(struct mount *mount, struct sandbox *sandbox, 
 	files_observe(sandbox->files, (struct files_observer){ .changed = on_change,
 							       .displaced = on_displaced,
 							       .all_changed = on_all_changed,
-							       .growing = on_growing,
-							       .grown = on_grown,
+							       .drop_pages = drop_pages,
+							       .lengthen = lengthen,
 							       .context = tree });
 	if (!mount->options.no_events)
 		tree->feed = newsfeed_new(sandbox->files, mount->options.outage,

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
@@ -426,3 +427,43 @@ def test_a_patch_just_after_growth_is_a_new_version(mount, guest):
             while more := os.read(file, MIB):
                 seen += more
     assert_same(seen, old[: len(seen)])
+
+
+@pytest.mark.also_vm
+@pytest.mark.parametrize("new_size", [50, 3000, 100_000, 300_000])
+def test_a_question_that_another_answer_has_crossed_lets_no_old_page_through(rig, new_size):
+    """The kernel ignores the answer to it, and reads on with the size and pages that it has."""
+    old, new = random_bytes(100_000), random_bytes(new_size, 1)
+    r = rig("cache_timeout=0.01,no_events")
+    r.guest.write("f", old)
+    r.guest.write("new", new)
+    with open(r.work / "f", "rb", buffering=0) as file, ThreadPoolExecutor() as pool:
+        assert file.read() == old
+        file.seek(0)
+        r.wire.set(rtt=0.2)
+        for _ in range(2):  # So that neither question below has to wait for a connection.
+            time.sleep(0.1)
+            list(pool.map(os.fstat, [file.fileno()] * 3))
+        r.wire.set(rtt=1)
+        time.sleep(0.1)
+        pool.submit(os.fstat, file.fileno())
+        time.sleep(0.7)  # That has seen the old version, and its answer is on the way back.
+        r.guest.sh("cat new >f")
+        seen = file.read(100)
+        r.wire.set(rtt=0)
+        assert_same(seen + file.read(), new)
+
+
+@pytest.mark.also_writeback
+@pytest.mark.parametrize("new_size", [50, 100_000, 300_000])
+def test_a_copy_of_a_cached_file_that_was_rewritten_unheard_is_not_cut(mount, guest, new_size):
+    old, new = random_bytes(100_000), random_bytes(new_size, 1)
+    guest.write("f", old)
+    work = mount("cache_timeout=3600,no_events").at(guest)
+    assert (work / "f").read_bytes() == old
+    guest.write("f", new)
+    done = shell(work, "cp f copy && sync copy", check=False)
+    if done.returncode != 0:
+        assert STALE in done.stderr
+        shell(work, "cp f copy && sync copy")
+    assert guest.read("copy") in (old, new), describe(guest.read("copy"))

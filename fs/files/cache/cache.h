@@ -115,7 +115,12 @@ struct node {
 		off_t sure_size; /* The kernel has at least this one. */
 		struct timespec mtime;
 		unsigned edits, rewrites;
-		double displaced_at, overlong_until, end_read_at;
+		unsigned cleared; /* The last rewrite whose predecessor's pages are surely gone. */
+		unsigned steps;   /* How many of steps.c's are under way. */
+		/* Who had the last reply, when, and when another thread last had one. */
+		pid_t hearer;
+		double replied_at, other_replied_at;
+		double notified_at, shrunk_at, displaced_at, overlong_until;
 		bool mourned;   /* Local watchers know that it has lost its name. */
 		char *old_path; /* From which it was last displaced. */
 	} told;

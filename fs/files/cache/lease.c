@@ -3,7 +3,9 @@
 #include "freshness.h"
 #include "inode_numbers.h"
 
-#define LONGEST_CROSSING 0.1 /* Seconds. */
+/* Seconds: for a write to get through the kernel, and a reply, whose thread may have to wait. */
+#define LONGEST_CROSSING 0.1
+#define LONGEST_LANDING 0.5
 #define SECTOR 512
 #define BLOCK (4 * KIB)
 
@@ -60,32 +62,76 @@ static struct attributes attributes_of(struct node *node)
 	};
 }
 
-struct attributes node_lease(struct node *node)
+static void note_reply(struct node *node, pid_t hearer)
 {
-	struct attributes out = attributes_of(node);
+	if (hearer != node->told.hearer || !hearer)
+		node->told.other_replied_at = node->told.replied_at;
+	node->told.hearer = hearer;
+	node->told.replied_at = monotonic_now();
+}
 
-	/* With no lease, the kernel asks before each read, and so a reader that is in the middle of
-	 * an older version can be stopped before it gets to the pages of the new one. */
-	if (!node->version.readers_behind && !kernel_is_overlong(node) &&
-	    !(node->told.displacement && name_is_leased(node)))
-		out.valid_for = lease_length(node, status_life(node));
-	if (out.valid_for > 0)
-		node->told.status_until = monotonic_now() + out.valid_for;
+bool was_notified_during(const struct call *call, const struct node *node)
+{
+	return node->told.steps || node->told.notified_at > call->began;
+}
+
+bool reply_may_be_ignored(const struct call *call, const struct node *node)
+{
+	bool heard_last = call->pid && call->pid == node->told.hearer;
+	double other = heard_last ? node->told.other_replied_at : node->told.replied_at;
+
+	return call->began - other < LONGEST_LANDING || was_notified_during(call, node) ||
+	       node->files->all_revoked_at > call->began;
+}
+
+bool has_just_shrunk(const struct node *node, double when)
+{
+	return when - node->told.shrunk_at < LONGEST_LANDING;
+}
+
+void note_status_told(struct node *node)
+{
+	if (node->told.rewrites != node->version.rewrites && node->status.size < node->told.size)
+		node->told.shrunk_at = monotonic_now();
 	node->told.sure_size = MIN(node->told.sure_size, node->status.size);
-	if (!node->version.readers || node->told.rewrites != node->version.rewrites)
-		node->told.sure_size = node->status.size;
 	node->told.size = node->status.size;
 	node->told.mtime = node->status.mtime;
 	node->told.rewrites = node->version.rewrites;
 	node->told.edits = node->version.edits;
+}
+
+/* With no lease, the kernel asks before each read. So a reader that is in the middle of an older
+ * version can be stopped before it gets to the pages of the new one, and no revocation can cross a
+ * reply that must not be ignored. */
+static bool must_ask_again(const struct node *node)
+{
+	return node->version.readers_behind || may_have_old_pages(node) ||
+	       (node->version.readers && has_just_shrunk(node, monotonic_now())) ||
+	       kernel_is_overlong(node) || (node->told.displacement && name_is_leased(node));
+}
+
+struct attributes node_lease(struct node *node, pid_t hearer)
+{
+	struct attributes out = attributes_of(node);
+
+	if (!node->version.readers || node->told.rewrites != node->version.rewrites)
+		node->told.sure_size = node->status.size;
+	note_status_told(node);
+	note_reply(node, hearer);
+	if (!must_ask_again(node))
+		out.valid_for = lease_length(node, status_life(node));
+	if (out.valid_for > 0)
+		node->told.status_until = monotonic_now() + out.valid_for;
 	node->seen.guess_shown |= status_is_ahead(node);
 	return out;
 }
 
-struct attributes node_as_told(struct node *node)
+struct attributes node_as_told(struct node *node, pid_t hearer)
 {
-	struct attributes out = node->version.readers ? attributes_of(node) : node_lease(node);
+	struct attributes out =
+		node->version.readers ? attributes_of(node) : node_lease(node, hearer);
 
+	note_reply(node, hearer);
 	/* Readers must be ready before the kernel hears of a change, and this cannot wait. */
 	out.stat.st_size = node->told.size;
 	out.stat.st_mtim = node->told.mtime;
@@ -96,14 +142,14 @@ struct attributes node_as_told(struct node *node)
 struct attributes node_recall(struct node *node)
 {
 	LOCKED(&node->files->lock);
-	return node_as_told(node);
+	return node_as_told(node, 0);
 }
 
-struct node_entry node_lease_entry(struct node *node)
+struct node_entry node_lease_entry(struct node *node, pid_t hearer)
 {
 	node->told.displacement = 0;
 
-	struct node_entry entry = { node_ref(node), node_lease(node) };
+	struct node_entry entry = { node_ref(node), node_lease(node, hearer) };
 	entry.attributes.valid_for =
 		MIN(entry.attributes.valid_for, lease_length(node, name_life(node)));
 	node->told.name_until = monotonic_now() + entry.attributes.valid_for;
@@ -116,9 +162,18 @@ void revoke_status(struct node *node)
 	const struct files_observer *observer = &node->files->observer;
 
 	/* Without a lease the kernel may be asking right now, and would discard the answer. */
-	if (observer->changed && monotonic_now() < node->told.status_until)
+	if (observer->changed && monotonic_now() < node->told.status_until) {
 		observer->changed(observer->context, node);
+		node->told.notified_at = monotonic_now();
+	}
 	node->told.status_until = 0;
+}
+
+void revoke_all(struct files *files)
+{
+	if (files->observer.all_changed)
+		files->observer.all_changed(files->observer.context);
+	files->all_revoked_at = monotonic_now();
 }
 
 void revoke_name(struct node *node)

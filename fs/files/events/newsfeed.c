@@ -4,6 +4,7 @@
 #include <e2bfs/files/newsfeed.h>
 
 #include "../cache/freshness.h"
+#include "../cache/lease.h"
 #include "audience.h"
 #include "news.h"
 
@@ -125,8 +126,7 @@ static void take_gap(struct newsfeed *feed)
 	struct files *files = feed->files;
 
 	doubt_all_before(files, feed->has_rested ? feed->woke_at : monotonic_now());
-	if (files->observer.all_changed)
-		files->observer.all_changed(files->observer.context);
+	revoke_all(files);
 	if (feed->has_rested)
 		return;
 	feed->missed_some = true;

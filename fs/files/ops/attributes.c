@@ -2,7 +2,7 @@
 #include "../cache/expect.h"
 #include "../cache/lease.h"
 #include "../queue/pins.h"
-#include "../read/growth.h"
+#include "../read/steps.h"
 #include "edit.h"
 #include "status.h"
 
@@ -135,8 +135,8 @@ int node_setattr(struct call *call, struct node *node, struct open_file *file,
 	if (r == 0)
 		r = refresh_status(call, node);
 	if (r == 0 && !(change->fields & SET_SIZE))
-		r = prepare_pages(call, node);
+		r = prepare_pages(call, node, NULL);
 	if (r == 0)
-		*out = node_lease(node);
+		*out = node_lease(node, call->pid);
 	return r;
 }

@@ -151,6 +151,16 @@ static bool is_settled(const struct node *source)
 			  (!draft->stage || stage_is_idle(draft->stage)));
 }
 
+/* The kernel ends a copy at the size that it knows, and does not ask first. */
+static bool copy_would_mix(const struct open_file *from)
+{
+	const struct node *node = from->node;
+
+	if (from->reader && !from->direct && from->reader->mark.rewrites != node->version.rewrites)
+		return true;
+	return node->told.rewrites != node->version.rewrites && node->told.size < node->status.size;
+}
+
 static int copy(struct call *call, struct node *source, struct extent from, struct draft *draft,
 		off_t to)
 {
@@ -194,6 +204,9 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	r = prepare(call, draft);
 	if (r < 0)
 		return r;
+
+	if (copy_would_mix(from))
+		return fail_as_outdated(call, source);
 
 	/* If the source has been written while we waited, the kernel copies by reading and writing.
 	 */

@@ -144,6 +144,8 @@ static int start_afresh(struct call *call, struct node *node, const struct sight
 	if (node->version.doubtful && !status_is_ahead(node))
 		r = content_verify(call, node);
 	node->version.pages_valid = node->version.pages_whole = false;
+	/* The kernel's pages are dropped before the caller has the lock. */
+	node->told.cleared = node->version.rewrites;
 	readers_restart(node);
 	return r;
 }

@@ -7,8 +7,8 @@
 #include "../fetch/ensure.h"
 #include "../fetch/guesses.h"
 #include "../fetch/ways.h"
-#include "../read/growth.h"
 #include "../read/pages.h"
+#include "../read/steps.h"
 #include "status.h"
 
 #define MOST_TRIES 8
@@ -60,8 +60,8 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 
 	int r = find_child(call, directory, name, &child);
 	AUTO_NODE *log = find_unfinished_log(call, directory, name);
-	if (log && prepare_pages(call, log) == 0) {
-		*out = node_lease_entry(log);
+	if (log && prepare_pages(call, log, NULL) == 0) {
+		*out = node_lease_entry(log, call->pid);
 		return 0;
 	}
 	if (r == 0 && !child->opens)
@@ -69,7 +69,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 	else if (r == 0)
 		r = refresh_status(call, child);
 	if (r == 0)
-		r = prepare_pages(call, child);
+		r = prepare_pages(call, child, NULL);
 	if (child && !node_has_name(child) && (r == 0 || r == -ESTALE))
 		return -EAGAIN;
 
@@ -79,7 +79,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 	if (r == -ENOENT)
 		renew_ahead(directory);
 	if (r == 0)
-		*out = node_lease_entry(child);
+		*out = node_lease_entry(child, call->pid);
 	return r;
 }
 
@@ -114,7 +114,7 @@ int node_peek(struct node *directory, const char *name, struct node_entry *out)
 	if (r == 0 && child->opens && !child->directory)
 		return -EWOULDBLOCK;
 	if (r == 0)
-		*out = node_lease_entry(child);
+		*out = node_lease_entry(child, 0);
 	return r;
 }
 
@@ -124,9 +124,9 @@ int node_getattr(struct call *call, struct node *node, struct attributes *out)
 
 	int r = reach(call, node);
 	if (r == 0)
-		r = prepare_pages(call, node);
+		r = prepare_pages(call, node, NULL);
 	if (r == 0)
-		*out = node_lease(node);
+		*out = node_lease(node, call->pid);
 	return r;
 }
 

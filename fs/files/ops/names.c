@@ -42,8 +42,7 @@ bool takes_a_lock(const struct node *directory, const char *name)
 void lock_was_taken(struct files *files)
 {
 	doubt_all(files);
-	if (files->observer.all_changed)
-		files->observer.all_changed(files->observer.context);
+	revoke_all(files);
 }
 
 struct timespec directory_time(const struct call *call, const struct node *directory)
@@ -71,7 +70,7 @@ static int bring_about(struct call *call, struct node *node, struct record *reco
 	}
 	if (is_lock)
 		lock_was_taken(files);
-	*out = node_lease_entry(node);
+	*out = node_lease_entry(node, call->pid);
 	return 0;
 }
 

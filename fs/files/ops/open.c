@@ -286,7 +286,7 @@ int file_create(struct call *call, struct node *directory, const char *name, mod
 	else if (out->file->appends)
 		draft_close(out->file->draft, true);
 	if (r == 0)
-		*entry = node_lease_entry(node);
+		*entry = node_lease_entry(node, call->pid);
 	return r;
 }
 

@@ -2,8 +2,8 @@
 #include "../cache/address.h"
 #include "../cache/lease.h"
 #include "../read/content.h"
-#include "../read/growth.h"
 #include "../read/pages.h"
+#include "../read/steps.h"
 #include "../write/intake.h"
 #include "open_file.h"
 #include "status.h"
@@ -11,39 +11,36 @@
 /* A read starts again when the file is written here meanwhile, but not for ever. */
 #define MOST_RESTARTS 3
 
-static int check_reader(struct call *call, struct open_file *file)
+static int give_status(struct call *call, struct node *node, struct reader *asker,
+		       struct attributes *out)
 {
-	int r = 0;
-
-	while (r == 0 && file->reader && !file->direct) {
-		r = reader_check(call, file->reader);
-		if (r < 0 || readers_are_ready(call, file->node))
-			break;
-		r = await_readers(call, file->node);
+	if (asker && reader_keeps_its_end(call, asker)) {
+		tell_growth(call, node, node->told.size);
+		if (reader_has_what_was_told(asker)) {
+			*out = node_as_told(node, call->pid);
+			return 0;
+		}
 	}
+
+	int r = refresh_status(call, node);
+	if (r == 0)
+		r = prepare_pages(call, node, asker);
+	if (r == 0)
+		*out = node_lease(node, call->pid);
 	return r;
 }
 
 int file_getattr(struct call *call, struct open_file *file, struct attributes *out)
 {
-	struct node *node = file->node;
+	struct reader *asker = file->direct ? NULL : file->reader;
 
-	LOCKED(&node->files->lock);
-	if (file->reader)
-		file->reader->asked_at = monotonic_now();
-	if (file->reader && !file->direct && reader_keeps_its_end(call, file->reader)) {
-		*out = node_as_told(node);
-		tell_growth(call, node, out->stat.st_size);
-		return 0;
-	}
+	LOCKED(&file->node->files->lock);
+	if (!asker)
+		return give_status(call, file->node, NULL, out);
 
-	int r = refresh_status(call, node);
-	if (r == 0)
-		r = check_reader(call, file);
-	if (r == 0 && tell_growth(call, node, node->status.size))
-		r = check_reader(call, file);
-	if (r == 0)
-		*out = node_lease(node);
+	asker->asked_at = monotonic_now();
+	int r = give_status(call, file->node, asker, out);
+	call_begin_reply(call);
 	return r;
 }
 
@@ -126,23 +123,36 @@ static ssize_t try_read(struct call *call, struct open_file *file, char *buffer,
 	return reader_read(call, file->reader, buffer, size, offset);
 }
 
-ssize_t file_read(struct call *call, struct open_file *file, char *buffer, size_t size,
-		  off_t offset)
+static ssize_t read_patiently(struct call *call, struct open_file *file, char *buffer, size_t size,
+			      off_t offset)
 {
-	LOCKED(&file->node->files->lock);
-
-	if (!file->reader)
-		return -EBADF;
 	for (unsigned restarts = 0; restarts < 10 * MOST_RESTARTS; restarts++) {
 		ssize_t count =
 			try_read(call, file, buffer, size, offset, restarts >= MOST_RESTARTS);
-		if (count > 0 && (size_t)count < size && !file->direct)
-			file->node->told.end_read_at = monotonic_now();
 		if (count != -EAGAIN)
 			return count;
 		call->why[0] = '\0';
 	}
 	return fail(call, -ESTALE, "%s is replaced faster than it can be read", file->node->name);
+}
+
+ssize_t file_read(struct call *call, struct open_file *file, char *buffer, size_t size,
+		  off_t offset)
+{
+	struct reader *reader = file->reader;
+
+	if (!reader)
+		return -EBADF;
+
+	LOCKED(&file->node->files->lock);
+	ssize_t count = read_patiently(call, file, buffer, size, offset);
+	if (file->direct)
+		return count;
+	reader->thread = call->pid;
+	if (count < (ssize_t)size)
+		reader->content->cut_short_at = monotonic_now();
+	call_begin_reply(call);
+	return count;
 }
 
 int file_write(struct call *call, struct open_file *file, const char *bytes, size_t size,

@@ -41,6 +41,7 @@ struct content {
 	struct list readers;
 	struct progress progress;
 	double used;
+	double cut_short_at; /* When a read for the kernel's pages last met the end or failed. */
 	unsigned reading, fetching_ahead;
 	bool counted;
 

@@ -106,6 +106,14 @@ static bool can_wait_to_hear_of_growth(const struct reader *reader)
 	       monotonic_now() - reader->checked_at < longest;
 }
 
+bool reader_has_what_was_told(const struct reader *reader)
+{
+	const struct node *node = reader->node;
+
+	return node->told.edits == node->version.edits &&
+	       reader->mark.rewrites == node->version.rewrites && !may_have_old_pages(node);
+}
+
 bool reader_keeps_its_end(struct call *call, struct reader *reader)
 {
 	struct node *node = reader->node;
@@ -116,8 +124,7 @@ bool reader_keeps_its_end(struct call *call, struct reader *reader)
 	struct positions positions = caller_positions(call, node);
 	bool is_midway =
 		positions.count == 1 && positions.at[0] > 0 && positions.at[0] < node->told.size;
-	if (node->told.edits != node->version.edits ||
-	    reader->mark.rewrites != node->version.rewrites)
+	if (!reader_has_what_was_told(reader))
 		return false;
 	if (!reader_is_owed_an_end(reader) || node->told.size > reader->pass.end)
 		return is_midway && can_wait_to_hear_of_growth(reader);
@@ -132,14 +139,21 @@ bool is_another_on_pages(const struct call *call, const struct reader *reader)
 	return !reader->direct && !reader->head && reader->thread != call->pid;
 }
 
+bool reader_is_astir(const struct reader *reader)
+{
+	struct task_status task;
+
+	return reply_is_on_its_way(reader->thread) ||
+	       (task_status_read(reader->thread, &task) && !task.asleep);
+}
+
 static bool may_be_among_pages(const struct call *call, const struct reader *reader, double since)
 {
 	double waited = monotonic_now() - since;
-	struct task_status task;
 
 	if (!is_another_on_pages(call, reader) || waited > LONGEST_GRACE)
 		return false;
-	return waited < SHORTEST_GRACE || (task_status_read(reader->thread, &task) && !task.asleep);
+	return waited < SHORTEST_GRACE || reader_is_astir(reader);
 }
 
 static bool needs_grace(const struct call *call, const struct node *node)
@@ -148,6 +162,9 @@ static bool needs_grace(const struct call *call, const struct node *node)
 
 	if (!node->content || node->told.rewrites == version->rewrites)
 		return false;
+	/* The old version's last byte may be on its way to the pages. */
+	if (node->told.steps && monotonic_now() - version->rewritten_at < LONGEST_GRACE)
+		return true;
 	LIST_EACH(reader, &node->content->readers, struct reader, link)
 		if (reader->mark.rewrites != version->rewrites &&
 		    may_be_among_pages(call, reader, version->rewritten_at))

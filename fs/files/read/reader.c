@@ -210,6 +210,8 @@ static bool kernel_would_mix(const struct reader *reader)
 
 	if (reader->direct || node->told.rewrites == node->version.rewrites)
 		return false;
+	if (node->told.steps)
+		return true;
 	/* Whoever updates a file, as SQLite does, may read its head before taking a lock. */
 	if (node->draft)
 		return node->told.size > node->status.size;
@@ -340,6 +342,15 @@ static void note_end(struct reader *reader, off_t end)
 	pass->ended_at = monotonic_now();
 }
 
+/* A read that comes short corrects a size that is too large, unless a notice or a removal has
+ * crossed it. */
+static bool kernel_would_pad(const struct call *call, const struct node *node)
+{
+	return kernel_is_overlong(node) ||
+	       (has_just_shrunk(node, call->began) &&
+		(was_notified_during(call, node) || node->state == NODE_REMOVED));
+}
+
 static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer, size_t size,
 			  off_t offset)
 {
@@ -361,7 +372,7 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 
 	struct mark start = mark_of(node);
 	ssize_t count = read_ranges(call, reader, buffer, size, offset);
-	if (count >= 0 && (size_t)count < size && !reader->direct && kernel_is_overlong(node))
+	if (count >= 0 && (size_t)count < size && !reader->direct && kernel_would_pad(call, node))
 		return fail_as_outdated(call, node);
 	if (count <= 0)
 		return count;

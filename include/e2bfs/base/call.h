@@ -31,7 +31,9 @@ struct call {
 	pid_t pid;
 	uid_t uid;
 	gid_t gid;
-	pid_t batch; /* The leader of the batch that the caller is in, or 0. */
+	pid_t batch;   /* The leader of the batch that the caller is in, or 0. */
+	double began;  /* When the local kernel's request came. */
+	bool replying; /* Private. */
 	/* Changes need not have arrived when the call returns (writeback). */
 	bool deferred;
 	/* If positive, replaces the link's outage limit for this call, in seconds. */
@@ -57,6 +59,13 @@ void call_explain(struct call *call, const char *format, ...) PRINTF(2, 3);
 const char *call_cause(const struct call *call, int error);
 
 void call_cancel(struct call *call);
+
+/* From when an answer is settled until the kernel has it, the caller sleeps, yet is as good as on
+ * its way. The callee marks the start, if it cares, and whoever replies marks the end. */
+void call_begin_reply(struct call *call);
+void call_end_reply(struct call *call);
+/* Threads share their counts, so this may be true of one that has no reply coming. */
+bool reply_is_on_its_way(pid_t thread);
 
 /* 0 to go on, -ECANCELED if cancelled or stopped, -EINTR if the caller has left. */
 int call_check(struct call *call);

@@ -30,9 +30,9 @@ struct files_observer {
 	/* The name means another file now. The directory is held, to be dropped later. */
 	void (*displaced)(void *context, struct node *directory, const char *name);
 	void (*all_changed)(void *context);
-	/* The two steps of growth. The first is to drop pages. These run without the lock. */
-	void (*growing)(void *context, struct node *file, off_t from);
-	void (*grown)(void *context, struct node *file, off_t size, char last);
+	/* The steps in which a change of content may be told. These run without the lock. */
+	void (*drop_pages)(void *context, struct node *file, off_t from);
+	void (*lengthen)(void *context, struct node *file, off_t size, char last);
 	void *context;
 };
 
