@@ -3,9 +3,10 @@
 #include "freshness.h"
 #include "inode_numbers.h"
 
-/* Seconds: for a write to get through the kernel, and a reply, whose thread may have to wait. */
+/* In seconds. */
 #define LONGEST_CROSSING 0.1
-#define LONGEST_LANDING 0.5
+#define LONGEST_LANDING 0.5   /* Of a reply, which the kernel takes when its thread next runs. */
+#define LONGEST_SHRINKING 2.0 /* Until one that has a smaller size is not ignored. */
 #define SECTOR 512
 #define BLOCK (4 * KIB)
 
@@ -86,7 +87,7 @@ bool reply_may_be_ignored(const struct call *call, const struct node *node)
 
 bool has_just_shrunk(const struct node *node, double when)
 {
-	return when - node->told.shrunk_at < LONGEST_LANDING;
+	return when - node->told.shrunk_at < LONGEST_SHRINKING;
 }
 
 void note_status_told(struct node *node)

@@ -378,18 +378,37 @@ void observe_own_directory(struct node *directory, const struct sighting *sighti
 	expire_aliases(directory, sighting->stamp ? &sighting->status.id : &directory->status.id);
 }
 
-/* Somebody else has changed it since the last sighting. */
+static bool leaves_content(enum change_kind kind)
+{
+	return kind == CHANGE_PIN || kind == CHANGE_RENAME || kind == CHANGE_LINK ||
+	       kind == CHANGE_SYNC;
+}
+
+/* Whether somebody else has changed it since the last sighting, even while our change ran. */
+static bool was_meddled_with(const struct node *node, enum change_kind kind,
+			     const struct outcome *outcome)
+{
+	const struct file_status *seen = &outcome->subject.status;
+
+	if (!outcome->ctime_before.tv_sec)
+		return false;
+	return !same_time(outcome->ctime_before, node->seen.ctime) ||
+	       (leaves_content(kind) &&
+		(seen->size != node->seen.size || !same_time(seen->mtime, node->seen.mtime)));
+}
+
 static void note_meddling(struct node *node, enum change_kind kind, const struct file_status *seen)
 {
 	node->seen.meddled = true;
 	node->version.pages_valid = false;
 	if (!S_ISREG(seen->mode))
 		return;
-	if (kind == CHANGE_PIN || kind == CHANGE_RENAME || kind == CHANGE_LINK ||
-	    kind == CHANGE_SYNC)
+	if (leaves_content(kind))
 		version_judge(node, seen, PROOF_NONE);
-	else
+	else if (node->version.fingerprint.size || node->version.written_here)
 		version_doubt(node);
+	else
+		version_break(node);
 }
 
 void observe_subject(struct node *node, enum change_kind kind, const struct outcome *outcome,
@@ -415,8 +434,7 @@ void observe_subject(struct node *node, enum change_kind kind, const struct outc
 		return;
 
 	/* A directory is not reported on after each change of ours. */
-	if (was_identified && !node->directory && outcome->ctime_before.tv_sec &&
-	    !same_time(outcome->ctime_before, node->seen.ctime))
+	if (was_identified && !node->directory && was_meddled_with(node, kind, outcome))
 		note_meddling(node, kind, &sighting->status);
 	if (outcome->fingerprint.size > node->version.fingerprint.size && !node->version.doubtful &&
 	    !status_is_ahead(node))

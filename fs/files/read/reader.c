@@ -342,11 +342,11 @@ static void note_end(struct reader *reader, off_t end)
 	pass->ended_at = monotonic_now();
 }
 
-/* A read that comes short corrects a size that is too large, unless a notice or a removal has
- * crossed it. */
-static bool kernel_would_pad(const struct call *call, const struct node *node)
+/* If its size is too large, the kernel takes the end of a short read for the file's, unless a
+ * notice or a removal has crossed that read. */
+static bool kernel_would_pad(const struct call *call, const struct node *node, off_t end)
 {
-	return kernel_is_overlong(node) ||
+	return kernel_is_overlong(node) || end > node->status.size ||
 	       (has_just_shrunk(node, call->began) &&
 		(was_notified_during(call, node) || node->state == NODE_REMOVED));
 }
@@ -372,7 +372,8 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 
 	struct mark start = mark_of(node);
 	ssize_t count = read_ranges(call, reader, buffer, size, offset);
-	if (count >= 0 && (size_t)count < size && !reader->direct && kernel_would_pad(call, node))
+	if (count >= 0 && (size_t)count < size && !reader->direct &&
+	    kernel_would_pad(call, node, offset + count))
 		return fail_as_outdated(call, node);
 	if (count <= 0)
 		return count;

@@ -17,49 +17,39 @@ static bool has_other_readers(const struct call *call, const struct node *node)
 
 /* One that has waited for the last page keeps it, and looks at the size only when it next runs. One
  * that was refused a page tries once more. */
-static bool may_be_waking(const struct call *call, const struct node *node, double dropped_at)
+static bool may_be_waking(const struct call *call, const struct node *node, double since)
 {
 	if (!node->content || monotonic_now() - node->content->cut_short_at > LONGEST_GRACE)
 		return false;
 	LIST_EACH(reader, &node->content->readers, struct reader, link)
-		if (is_another_on_pages(call, reader) && reader->asked_at < dropped_at &&
+		if (is_another_on_pages(call, reader) && reader->asked_at < since &&
 		    reader_is_astir(reader))
 			return true;
 	return false;
 }
 
-/* A step would keep the kernel from learning the size from a read that has come short. */
-static bool size_may_be_on_its_way(const struct node *node)
+static void await_waking(const struct call *call, struct node *node)
 {
-	if (!node->content || !has_just_shrunk(node, monotonic_now()))
-		return false;
-	LIST_EACH(reader, &node->content->readers, struct reader, link)
-		if (reply_is_on_its_way(reader->thread))
-			return true;
-	return false;
-}
+	double since = monotonic_now();
 
-static bool pause_within(struct node *node, double since)
-{
-	cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
-	return monotonic_now() - since < LONGEST_GRACE;
+	while (monotonic_now() - since < LONGEST_GRACE && may_be_waking(call, node, since))
+		cond_wait_for(&node->files->changed, &node->files->lock, GRACE_STEP);
 }
 
 static void drop_pages(const struct call *call, struct node *node, off_t from)
 {
 	const struct files_observer *observer = &node->files->observer;
-	double since = monotonic_now();
 
 	node->told.steps++;
-	while (size_may_be_on_its_way(node) && pause_within(node, since))
-		continue;
+	/* The kernel may be about to learn the size from a read that has come short. */
+	if (has_just_shrunk(node, monotonic_now()))
+		await_waking(call, node);
 	{
 		UNLOCKED(&node->files->lock);
 		observer->drop_pages(observer->context, node, from);
 	}
-	since = node->told.notified_at = monotonic_now();
-	while (may_be_waking(call, node, since) && pause_within(node, since))
-		continue;
+	node->told.notified_at = monotonic_now();
+	await_waking(call, node);
 	node->told.steps--;
 }
 
