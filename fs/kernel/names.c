@@ -49,7 +49,6 @@ static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 	else
 		r = item.ops->getattr(&request.call, item, &attributes);
 	reply_attributes(&request, r, id, &attributes);
-	call_end_reply(&request.call);
 }
 
 static void op_access(fuse_req_t req, fuse_ino_t id, int wanted)

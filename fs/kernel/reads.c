@@ -119,7 +119,7 @@ void serve_read(struct read *read)
 		reply_result(request, (int)r);
 	else
 		fuse_reply_buf(request->req, buffer, r);
-	call_end_reply(&request->call);
+	request_end(request);
 }
 
 static void read_again(void *context)

@@ -35,10 +35,15 @@ struct request {
 };
 
 #define REQUEST(name, req)                                                                         \
-	struct request name;                                                                       \
+	AUTO(request_end) struct request name;                                                     \
 	request_init(&(name), req)
 
 void request_init(struct request *request, fuse_req_t req);
+
+static inline void request_end(struct request *request)
+{
+	call_end_reply(&request->call);
+}
 
 /* Whether the caller has a signal that would end a read from a pipe, and that means "stop". */
 bool request_is_told_to_stop(struct request *request);

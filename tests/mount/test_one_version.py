@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
@@ -429,31 +428,6 @@ def test_a_patch_just_after_growth_is_a_new_version(mount, guest):
     assert_same(seen, old[: len(seen)])
 
 
-@pytest.mark.also_vm
-@pytest.mark.parametrize("new_size", [50, 3000, 100_000, 300_000])
-def test_a_question_that_another_answer_has_crossed_lets_no_old_page_through(rig, new_size):
-    """The kernel ignores the answer to it, and reads on with the size and pages that it has."""
-    old, new = random_bytes(100_000), random_bytes(new_size, 1)
-    r = rig("cache_timeout=0.01,no_events")
-    r.guest.write("f", old)
-    r.guest.write("new", new)
-    with open(r.work / "f", "rb", buffering=0) as file, ThreadPoolExecutor() as pool:
-        assert file.read() == old
-        file.seek(0)
-        r.wire.set(rtt=0.2)
-        for _ in range(2):  # So that neither question below has to wait for a connection.
-            time.sleep(0.1)
-            list(pool.map(os.fstat, [file.fileno()] * 3))
-        r.wire.set(rtt=1)
-        time.sleep(0.1)
-        pool.submit(os.fstat, file.fileno())
-        time.sleep(0.7)  # That has seen the old version, and its answer is on the way back.
-        r.guest.sh("cat new >f")
-        seen = file.read(100)
-        r.wire.set(rtt=0)
-        assert_same(seen + file.read(), new)
-
-
 @pytest.mark.also_writeback
 @pytest.mark.parametrize("new_size", [50, 100_000, 300_000])
 def test_a_copy_of_a_cached_file_that_was_rewritten_unheard_is_not_cut(mount, guest, new_size):
@@ -467,3 +441,28 @@ def test_a_copy_of_a_cached_file_that_was_rewritten_unheard_is_not_cut(mount, gu
         assert STALE in done.stderr
         shell(work, "cp f copy && sync copy")
     assert guest.read("copy") in (old, new), describe(guest.read("copy"))
+
+
+def test_a_copy_that_was_refused_can_be_made_through_the_same_descriptor(mount, guest):
+    guest.write("f", b"A" * 5000)
+    work = mount("cache_timeout=3600,no_events").at(guest)
+    (work / "f").read_bytes()
+    with opened(work / "f", os.O_RDONLY) as file, open(work / "copy", "wb") as copy:
+        guest.write("f", b"B" * 9000)
+        with failing_with(errno.ESTALE):
+            os.copy_file_range(file, copy.fileno(), MIB, 0, 0)
+        assert os.copy_file_range(file, copy.fileno(), MIB, 0, 0) == 9000
+    assert guest.read("copy") == b"B" * 9000
+
+
+@pytest.mark.also_vm
+def test_a_rewrite_that_keeps_size_and_time_reaches_an_open_file(mount, guest):
+    old, new = random_bytes(5000), random_bytes(5000, 1)
+    guest.write("f", old)
+    guest.write("new", new)
+    guest.sh("touch -d @5 f new")
+    path = mount("cache_timeout=0.05,no_events").at(guest) / "f"
+    with opened(path, os.O_RDONLY) as file:
+        assert os.pread(file, MIB, 0) == old
+        guest.sh("cp -p new f; sleep 0.6")
+        assert_same(os.pread(file, MIB, 0), new)

@@ -97,6 +97,7 @@ struct node {
 	/* observe.c's: what the sandbox said last. */
 	struct {
 		uint64_t stamp, name_stamp, digest, replaced_inode;
+		uint64_t followed_stamp; /* Of one that came while our appends were under way. */
 		off_t size;
 		struct timespec mtime, ctime;
 		bool guess_shown, meddled;
@@ -115,12 +116,17 @@ struct node {
 		off_t sure_size; /* The kernel has at least this one. */
 		struct timespec mtime;
 		unsigned edits, rewrites;
-		unsigned cleared; /* The last rewrite whose predecessor's pages are surely gone. */
-		unsigned steps;   /* How many of steps.c's are under way. */
+		unsigned steps; /* How many of steps.c's are under way. */
+		/* When the kernel last got pages, had last got any by the last rewrite, and last
+		 * dropped them all. */
+		double paged_at, old_pages_at, dropped_at;
 		/* Who had the last reply, when, and when another thread last had one. */
 		pid_t hearer;
 		double replied_at, other_replied_at;
-		double notified_at, shrunk_at, displaced_at, overlong_until;
+		double crossed_at; /* The kernel ignores the reply to what it asked before this. */
+		bool too_large;    /* It may have ignored a smaller size. */
+		pid_t shrink_hearer;
+		double shrunk_at, displaced_at, overlong_until;
 		bool mourned;   /* Local watchers know that it has lost its name. */
 		char *old_path; /* From which it was last displaced. */
 	} told;

@@ -3,10 +3,7 @@
 #include "freshness.h"
 #include "inode_numbers.h"
 
-/* In seconds. */
-#define LONGEST_CROSSING 0.1
-#define LONGEST_LANDING 0.5   /* Of a reply, which the kernel takes when its thread next runs. */
-#define LONGEST_SHRINKING 2.0 /* Until one that has a smaller size is not ignored. */
+#define LONGEST_CROSSING 0.1 /* Seconds. */
 #define SECTOR 512
 #define BLOCK (4 * KIB)
 
@@ -63,37 +60,44 @@ static struct attributes attributes_of(struct node *node)
 	};
 }
 
-static void note_reply(struct node *node, pid_t hearer)
+static void note_reply(struct node *node, const struct call *call)
 {
+	pid_t hearer = call ? call->pid : 0;
+
 	if (hearer != node->told.hearer || !hearer)
 		node->told.other_replied_at = node->told.replied_at;
 	node->told.hearer = hearer;
 	node->told.replied_at = monotonic_now();
 }
 
-bool was_notified_during(const struct call *call, const struct node *node)
+bool reply_is_crossed(const struct call *call, const struct node *node)
 {
-	return node->told.steps || node->told.notified_at > call->began;
+	double crossed_at = MAX(node->told.crossed_at, node->files->all_revoked_at);
+
+	if (node->told.rewrites != node->version.rewrites)
+		crossed_at = MAX(crossed_at, node->told.replied_at);
+	return node->told.steps || crossed_at > call->began;
 }
 
-bool reply_may_be_ignored(const struct call *call, const struct node *node)
+bool reply_may_be_crossed(const struct call *call, const struct node *node)
 {
 	bool heard_last = call->pid && call->pid == node->told.hearer;
 	double other = heard_last ? node->told.other_replied_at : node->told.replied_at;
 
-	return call->began - other < LONGEST_LANDING || was_notified_during(call, node) ||
-	       node->files->all_revoked_at > call->began;
+	return call->began - other < LONGEST_LANDING || reply_is_crossed(call, node);
 }
 
-bool has_just_shrunk(const struct node *node, double when)
+bool size_must_shrink(const struct node *node)
 {
-	return when - node->told.shrunk_at < LONGEST_SHRINKING;
+	return node->told.too_large || (node->told.rewrites != node->version.rewrites &&
+					node->status.size < node->told.size);
 }
 
 void note_status_told(struct node *node)
 {
-	if (node->told.rewrites != node->version.rewrites && node->status.size < node->told.size)
-		node->told.shrunk_at = monotonic_now();
+	if (node->told.rewrites != node->version.rewrites)
+		node->told.crossed_at = MAX(node->told.crossed_at, node->told.replied_at);
+	node->told.too_large = size_must_shrink(node);
 	node->told.sure_size = MIN(node->told.sure_size, node->status.size);
 	node->told.size = node->status.size;
 	node->told.mtime = node->status.mtime;
@@ -101,38 +105,50 @@ void note_status_told(struct node *node)
 	node->told.edits = node->version.edits;
 }
 
+static void note_shrinking(struct node *node, struct call *call)
+{
+	if (!node->told.too_large || (call && reply_is_crossed(call, node)))
+		return;
+	node->told.too_large = false;
+	node->told.shrunk_at = monotonic_now();
+	node->told.shrink_hearer = call ? call->pid : 0;
+	if (call)
+		call_begin_reply(call);
+}
+
 /* With no lease, the kernel asks before each read. So a reader that is in the middle of an older
  * version can be stopped before it gets to the pages of the new one, and no revocation can cross a
  * reply that must not be ignored. */
 static bool must_ask_again(const struct node *node)
 {
-	return node->version.readers_behind || may_have_old_pages(node) ||
-	       (node->version.readers && has_just_shrunk(node, monotonic_now())) ||
+	return node->version.readers_behind ||
+	       (node->version.readers && (has_old_pages(node) || node->told.too_large)) ||
 	       kernel_is_overlong(node) || (node->told.displacement && name_is_leased(node));
 }
 
-struct attributes node_lease(struct node *node, pid_t hearer)
+struct attributes node_lease(struct node *node, struct call *call)
 {
 	struct attributes out = attributes_of(node);
 
 	if (!node->version.readers || node->told.rewrites != node->version.rewrites)
 		node->told.sure_size = node->status.size;
 	note_status_told(node);
-	note_reply(node, hearer);
 	if (!must_ask_again(node))
 		out.valid_for = lease_length(node, status_life(node));
 	if (out.valid_for > 0)
 		node->told.status_until = monotonic_now() + out.valid_for;
+	note_shrinking(node, call);
+	note_reply(node, call);
 	node->seen.guess_shown |= status_is_ahead(node);
 	return out;
 }
 
-struct attributes node_as_told(struct node *node, pid_t hearer)
+struct attributes node_as_told(struct node *node, struct call *call)
 {
 	struct attributes out =
-		node->version.readers ? attributes_of(node) : node_lease(node, hearer);
+		node->version.readers ? attributes_of(node) : node_lease(node, call);
 
-	note_reply(node, hearer);
+	note_reply(node, call);
 	/* Readers must be ready before the kernel hears of a change, and this cannot wait. */
 	out.stat.st_size = node->told.size;
 	out.stat.st_mtim = node->told.mtime;
@@ -143,14 +159,14 @@ struct attributes node_as_told(struct node *node, pid_t hearer)
 struct attributes node_recall(struct node *node)
 {
 	LOCKED(&node->files->lock);
-	return node_as_told(node, 0);
+	return node_as_told(node, NULL);
 }
 
-struct node_entry node_lease_entry(struct node *node, pid_t hearer)
+struct node_entry node_lease_entry(struct node *node, struct call *call)
 {
 	node->told.displacement = 0;
 
-	struct node_entry entry = { node_ref(node), node_lease(node, hearer) };
+	struct node_entry entry = { node_ref(node), node_lease(node, call) };
 	entry.attributes.valid_for =
 		MIN(entry.attributes.valid_for, lease_length(node, name_life(node)));
 	node->told.name_until = monotonic_now() + entry.attributes.valid_for;
@@ -165,7 +181,7 @@ void revoke_status(struct node *node)
 	/* Without a lease the kernel may be asking right now, and would discard the answer. */
 	if (observer->changed && monotonic_now() < node->told.status_until) {
 		observer->changed(observer->context, node);
-		node->told.notified_at = monotonic_now();
+		node->told.crossed_at = monotonic_now();
 	}
 	node->told.status_until = 0;
 }

@@ -3,26 +3,42 @@
 
 #include "cache.h"
 
-/* For a reply to that thread, which is 0 if unknown. */
-struct attributes node_lease(struct node *node, pid_t hearer);
+/* Seconds until the kernel takes a reply, which it does when the thread that asked next runs. */
+#define LONGEST_LANDING 0.5
+
+/* For the reply to a call, which may be NULL if it has not waited. */
+struct attributes node_lease(struct node *node, struct call *call);
 /* With the size and time that the kernel has already, and no lease. */
-struct attributes node_as_told(struct node *node, pid_t hearer);
+struct attributes node_as_told(struct node *node, struct call *call);
 /* With a hold for the caller. */
-struct node_entry node_lease_entry(struct node *node, pid_t hearer);
+struct node_entry node_lease_entry(struct node *node, struct call *call);
 /* For when the kernel has been told by other means than a reply. */
 void note_status_told(struct node *node);
 
 /* The kernel ignores a status if it has had a notice or another status of that file since it asked.
- * It does not say so, and goes on with the size and the pages that it had. */
-bool reply_may_be_ignored(const struct call *call, const struct node *node);
-bool was_notified_during(const struct call *call, const struct node *node);
-/* Whether a smaller size was told so shortly before that the kernel may not have it. */
-bool has_just_shrunk(const struct node *node, double when);
+ * It does not say so, and goes on with the size and the pages that it had. The first of these goes
+ * by what has been sent since the call began; the second also by what may have landed since. */
+bool reply_is_crossed(const struct call *call, const struct node *node);
+bool reply_may_be_crossed(const struct call *call, const struct node *node);
 
-/* Whether a reader could meet pages from before a rewrite. */
-static inline bool may_have_old_pages(const struct node *node)
+/* Whether the kernel may have the size from before a rewrite that left the file shorter. */
+bool size_must_shrink(const struct node *node);
+
+static inline bool has_just_shrunk(const struct node *node)
 {
-	return node->version.readers && node->told.cleared != node->version.rewrites;
+	return monotonic_now() - node->told.shrunk_at < LONGEST_LANDING;
+}
+
+/* Whether it may have pages from before a rewrite. */
+static inline bool has_old_pages(const struct node *node)
+{
+	return node->told.old_pages_at > node->told.dropped_at;
+}
+
+/* It no longer has those that it got before then. */
+static inline void note_pages_dropped(struct node *node, double when)
+{
+	node->told.dropped_at = MAX(node->told.dropped_at, when);
 }
 
 /* The inode number that it shows. */

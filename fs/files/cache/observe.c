@@ -137,10 +137,13 @@ static bool bind(struct node *node, const struct file_status *seen)
 }
 
 /* A steady appender is always ahead, yet must see what others have appended. */
-static void follow_appends(struct node *node, const struct file_status *seen)
+static void follow_appends(struct node *node, const struct sighting *sighting)
 {
+	const struct file_status *seen = &sighting->status;
+
 	if (node->version.appended_here && !node->shortening && seen->size > node->status.size) {
 		node->status.size = seen->size;
+		node->seen.followed_stamp = sighting->stamp;
 		revoke_status(node);
 	}
 }
@@ -165,7 +168,7 @@ static bool observe_with_proof(struct node *node, const struct sighting *sightin
 		return false;
 	if (status_is_ahead(node)) {
 		if (file_id_equal(&node->status.id, &sighting->status.id))
-			follow_appends(node, &sighting->status);
+			follow_appends(node, sighting);
 		return false;
 	}
 	if (!bind(node, &sighting->status))
@@ -204,7 +207,8 @@ bool observe_read(struct node *node, const struct read_result *result, unsigned 
 		 */
 		if (proof == PROOF_HOLDS || (proof == PROOF_NONE && !node->version.written_here))
 			keep_old_fingerprint(node, result);
-		return proof == PROOF_HOLDS;
+		/* An empty fingerprint holds for any file. */
+		return proof == PROOF_HOLDS && file_id_equal(&node->status.id, &seen->id);
 	}
 	if (!node->version.doubtful)
 		node->version.fingerprint = result->fingerprint;
@@ -355,7 +359,10 @@ static void take_own_status(struct node *node, const struct sighting *sighting, 
 	bool untouched = same_time(seen->ctime, node->seen.ctime); /* As by a pin. */
 
 	if (status_is_ahead(node)) {
-		follow_appends(node, seen);
+		follow_appends(node, sighting);
+	} else if (sighting->stamp < node->seen.followed_stamp && seen->size < node->status.size) {
+		/* It has been seen since, with this append and more. */
+		doubt_sighting(node);
 	} else {
 		if (seen->size < node->status.size && S_ISREG(seen->mode))
 			version_break(node);

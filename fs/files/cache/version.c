@@ -22,6 +22,7 @@ static void note_rewrite(struct node *node)
 		version->rewritten_at = monotonic_now();
 		version->old_size = node->told.size;
 	}
+	node->told.old_pages_at = node->told.paged_at;
 	version->edits++;
 	version->rewrites++;
 	version->readers_behind = version->readers;

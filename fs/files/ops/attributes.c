@@ -137,6 +137,6 @@ int node_setattr(struct call *call, struct node *node, struct open_file *file,
 	if (r == 0 && !(change->fields & SET_SIZE))
 		r = prepare_pages(call, node, NULL);
 	if (r == 0)
-		*out = node_lease(node, call->pid);
+		*out = node_lease(node, call);
 	return r;
 }

@@ -5,6 +5,7 @@
 #include "../cache/expect.h"
 #include "../read/content.h"
 #include "../read/pages.h"
+#include "../read/steps.h"
 #include "status.h"
 
 #define LONGEST_COPY (256 * MIB) /* At a time, since it holds up the queue. */
@@ -205,8 +206,10 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	if (r < 0)
 		return r;
 
-	if (copy_would_mix(from))
+	if (copy_would_mix(from)) {
+		tell_rewrite(call, source);
 		return fail_as_outdated(call, source);
+	}
 
 	/* If the source has been written while we waited, the kernel copies by reading and writing.
 	 */

@@ -1,6 +1,7 @@
 /* Taking locks in the sandbox, and keeping them. */
 #include "../cache/address.h"
 #include "../cache/freshness.h"
+#include "../cache/lease.h"
 #include "../cache/observe.h"
 #include "../queue/holders.h"
 #include "../read/content.h"
@@ -145,7 +146,8 @@ static int start_afresh(struct call *call, struct node *node, const struct sight
 		r = content_verify(call, node);
 	node->version.pages_valid = node->version.pages_whole = false;
 	/* The kernel's pages are dropped before the caller has the lock. */
-	node->told.cleared = node->version.rewrites;
+	if (r == 0)
+		note_pages_dropped(node, monotonic_now());
 	readers_restart(node);
 	return r;
 }

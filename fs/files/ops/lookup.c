@@ -61,7 +61,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 	int r = find_child(call, directory, name, &child);
 	AUTO_NODE *log = find_unfinished_log(call, directory, name);
 	if (log && prepare_pages(call, log, NULL) == 0) {
-		*out = node_lease_entry(log, call->pid);
+		*out = node_lease_entry(log, call);
 		return 0;
 	}
 	if (r == 0 && !child->opens)
@@ -79,7 +79,7 @@ static int look_up(struct call *call, struct node *directory, const char *name,
 	if (r == -ENOENT)
 		renew_ahead(directory);
 	if (r == 0)
-		*out = node_lease_entry(child, call->pid);
+		*out = node_lease_entry(child, call);
 	return r;
 }
 
@@ -114,7 +114,7 @@ int node_peek(struct node *directory, const char *name, struct node_entry *out)
 	if (r == 0 && child->opens && !child->directory)
 		return -EWOULDBLOCK;
 	if (r == 0)
-		*out = node_lease_entry(child, 0);
+		*out = node_lease_entry(child, NULL);
 	return r;
 }
 
@@ -126,7 +126,7 @@ int node_getattr(struct call *call, struct node *node, struct attributes *out)
 	if (r == 0)
 		r = prepare_pages(call, node, NULL);
 	if (r == 0)
-		*out = node_lease(node, call->pid);
+		*out = node_lease(node, call);
 	return r;
 }
 

@@ -70,7 +70,7 @@ static int bring_about(struct call *call, struct node *node, struct record *reco
 	}
 	if (is_lock)
 		lock_was_taken(files);
-	*out = node_lease_entry(node, call->pid);
+	*out = node_lease_entry(node, call);
 	return 0;
 }
 

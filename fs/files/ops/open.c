@@ -42,9 +42,12 @@ static struct opened open_node(const struct call *call, struct node *node, int f
 	file->node = node_ref(node);
 	file->opener = call->pid;
 	pin_hold(node, by_name);
-	if (reads(flags))
+	if (reads(flags)) {
 		file->reader =
 			reader_new(node, call->pid, file->direct, keep_cache && !file->direct);
+		file->reader->drops_pages = !keep_cache && !file->direct;
+		file->reader->updates = writes(flags);
+	}
 	if (writes(flags) || (flags & O_CREAT)) {
 		file->draft = draft_of(node);
 		file->draft->writer = writer_of(call);
@@ -286,7 +289,7 @@ int file_create(struct call *call, struct node *directory, const char *name, mod
 	else if (out->file->appends)
 		draft_close(out->file->draft, true);
 	if (r == 0)
-		*entry = node_lease_entry(node, call->pid);
+		*entry = node_lease_entry(node, call);
 	return r;
 }
 

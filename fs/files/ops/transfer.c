@@ -17,7 +17,7 @@ static int give_status(struct call *call, struct node *node, struct reader *aske
 	if (asker && reader_keeps_its_end(call, asker)) {
 		tell_growth(call, node, node->told.size);
 		if (reader_has_what_was_told(asker)) {
-			*out = node_as_told(node, call->pid);
+			*out = node_as_told(node, call);
 			return 0;
 		}
 	}
@@ -25,9 +25,15 @@ static int give_status(struct call *call, struct node *node, struct reader *aske
 	int r = refresh_status(call, node);
 	if (r == 0)
 		r = prepare_pages(call, node, asker);
-	if (r == 0)
-		*out = node_lease(node, call->pid);
-	return r;
+	if (r < 0)
+		return r;
+
+	/* A read or a seek would go on with the kernel's own size, not with the one in the reply.
+	 */
+	if (size_must_shrink(node) && reply_is_crossed(call, node))
+		return fail_as_outdated(call, node);
+	*out = node_lease(node, call);
+	return 0;
 }
 
 int file_getattr(struct call *call, struct open_file *file, struct attributes *out)
@@ -149,6 +155,8 @@ ssize_t file_read(struct call *call, struct open_file *file, char *buffer, size_
 	if (file->direct)
 		return count;
 	reader->thread = call->pid;
+	if (count > 0)
+		file->node->told.paged_at = monotonic_now();
 	if (count < (ssize_t)size)
 		reader->content->cut_short_at = monotonic_now();
 	call_begin_reply(call);
@@ -170,6 +178,8 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 	if (append && r == 0)
 		note_kernel_end(node, end);
 	node->version.pages_valid &= !file->direct;
+	if (!file->direct)
+		node->told.paged_at = monotonic_now();
 	if (r == 0 && file->direct)
 		clear_for_growth(call, node, node->told.sure_size, MIN(end, node->status.size));
 	else if (r == 0)

@@ -111,7 +111,8 @@ bool reader_has_what_was_told(const struct reader *reader)
 	const struct node *node = reader->node;
 
 	return node->told.edits == node->version.edits &&
-	       reader->mark.rewrites == node->version.rewrites && !may_have_old_pages(node);
+	       reader->mark.rewrites == node->version.rewrites && !has_old_pages(node) &&
+	       !size_must_shrink(node);
 }
 
 bool reader_keeps_its_end(struct call *call, struct reader *reader)
@@ -139,12 +140,11 @@ bool is_another_on_pages(const struct call *call, const struct reader *reader)
 	return !reader->direct && !reader->head && reader->thread != call->pid;
 }
 
-bool reader_is_astir(const struct reader *reader)
+bool thread_is_astir(pid_t thread)
 {
 	struct task_status task;
 
-	return reply_is_on_its_way(reader->thread) ||
-	       (task_status_read(reader->thread, &task) && !task.asleep);
+	return reply_is_on_its_way(thread) || (task_status_read(thread, &task) && !task.asleep);
 }
 
 static bool may_be_among_pages(const struct call *call, const struct reader *reader, double since)
@@ -153,7 +153,7 @@ static bool may_be_among_pages(const struct call *call, const struct reader *rea
 
 	if (!is_another_on_pages(call, reader) || waited > LONGEST_GRACE)
 		return false;
-	return waited < SHORTEST_GRACE || reader_is_astir(reader);
+	return waited < SHORTEST_GRACE || thread_is_astir(reader->thread);
 }
 
 static bool needs_grace(const struct call *call, const struct node *node)

@@ -13,11 +13,11 @@
 
 /* Whether it reads through the kernel's pages, and on another thread than the caller. */
 bool is_another_on_pages(const struct call *call, const struct reader *reader);
-/* Whether its thread may be in a read that needs nothing more of us. */
-bool reader_is_astir(const struct reader *reader);
+/* Whether it may be in a read, or taking a reply, and need nothing more of us for that. */
+bool thread_is_astir(pid_t thread);
 
 int reader_check(struct call *call, struct reader *reader);
-/* Whether it, the kernel and the node all have one version, apart from growth. */
+/* Whether it, the kernel and the node all have one version, apart from the sandbox's appends. */
 bool reader_has_what_was_told(const struct reader *reader);
 /* Whether the kernel, which asks before a read, is to keep the size that it has. */
 bool reader_keeps_its_end(struct call *call, struct reader *reader);

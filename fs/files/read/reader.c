@@ -32,6 +32,7 @@ struct reader *reader_new(struct node *node, pid_t thread, bool direct, bool on_
 		.node = node,
 		.mark = mark_of(node),
 		.pass.mark = mark_of(node),
+		.opened_at = monotonic_now(),
 		.thread = thread,
 		.direct = direct,
 		.on_cached_pages = on_cached_pages,
@@ -202,6 +203,14 @@ static void follow_pass(struct reader *reader, off_t offset, size_t size)
 	pass->frontier = MAX(pass->frontier, offset + (off_t)size);
 }
 
+static bool all_readers_update(const struct content *content)
+{
+	LIST_EACH(reader, &content->readers, struct reader, link)
+		if (!reader->direct && !reader->updates)
+			return false;
+	return true;
+}
+
 /* Until it hears of a rewrite, the kernel cuts or pads the bytes to the size that it knows, and
  * gives them to other readers too. */
 static bool kernel_would_mix(const struct reader *reader)
@@ -210,10 +219,8 @@ static bool kernel_would_mix(const struct reader *reader)
 
 	if (reader->direct || node->told.rewrites == node->version.rewrites)
 		return false;
-	if (node->told.steps)
-		return true;
 	/* Whoever updates a file, as SQLite does, may read its head before taking a lock. */
-	if (node->draft)
+	if (all_readers_update(reader->content))
 		return node->told.size > node->status.size;
 	return node->told.size != node->status.size || node->version.readers > 1;
 }
@@ -342,13 +349,10 @@ static void note_end(struct reader *reader, off_t end)
 	pass->ended_at = monotonic_now();
 }
 
-/* If its size is too large, the kernel takes the end of a short read for the file's, unless a
- * notice or a removal has crossed that read. */
-static bool kernel_would_pad(const struct call *call, const struct node *node, off_t end)
+/* Given no bytes from past the end, it would take the file to end there. */
+static bool kernel_would_pad(const struct node *node, off_t end)
 {
-	return kernel_is_overlong(node) || end > node->status.size ||
-	       (has_just_shrunk(node, call->began) &&
-		(was_notified_during(call, node) || node->state == NODE_REMOVED));
+	return kernel_is_overlong(node) || (has_just_shrunk(node) && end > node->status.size);
 }
 
 static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer, size_t size,
@@ -373,7 +377,7 @@ static ssize_t read_sized(struct call *call, struct reader *reader, char *buffer
 	struct mark start = mark_of(node);
 	ssize_t count = read_ranges(call, reader, buffer, size, offset);
 	if (count >= 0 && (size_t)count < size && !reader->direct &&
-	    kernel_would_pad(call, node, offset + count))
+	    kernel_would_pad(node, offset + count))
 		return fail_as_outdated(call, node);
 	if (count <= 0)
 		return count;

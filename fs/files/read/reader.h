@@ -28,9 +28,11 @@ struct reader {
 	struct range *head; /* Held, until the open has found its file. */
 	struct mark mark;   /* For the reads that we do not see. */
 	struct pass pass;
-	double asked_at, checked_at;
+	double opened_at, asked_at, checked_at;
 	pid_t thread; /* That was last seen to use it. */
 	bool direct, on_cached_pages, cancelled;
+	bool drops_pages; /* Its open makes the kernel do that. */
+	bool updates;     /* Its file is open to write too. */
 	struct buf unsized;
 };
 

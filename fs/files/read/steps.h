@@ -17,6 +17,8 @@
 void clear_for_growth(const struct call *call, struct node *node, off_t from, off_t size);
 /* For a reply with that size. Returns whether it let go of the lock. */
 bool tell_growth(struct call *call, struct node *node, off_t size);
+/* For a call whose reply has no status. It does nothing unless the readers are ready. */
+void tell_rewrite(struct call *call, struct node *node);
 
 /* All that must come before a reply with the present status. `asker` is the reader that the reply
  * will let through to the pages, or NULL. */
