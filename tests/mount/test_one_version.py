@@ -466,3 +466,16 @@ def test_a_rewrite_that_keeps_size_and_time_reaches_an_open_file(mount, guest):
         assert os.pread(file, MIB, 0) == old
         guest.sh("cp -p new f; sleep 0.6")
         assert_same(os.pread(file, MIB, 0), new)
+
+
+def test_a_follower_of_a_busy_log_goes_on_from_its_start_when_it_is_emptied(rig):
+    r = rig(rtt=0.02)
+    r.guest.sh("seq -f %07.0f 0 9999 >log")
+    with opened(r.work / "log", os.O_RDONLY) as log:
+        assert len(os.read(log, MIB)) == 80_000
+        r.guest.sh(": >log")
+        with background(r.guest, python(APPEND_BUSILY)) as writer:
+            writer.wait_for("appending")
+            wait_until(lambda: 0 < os.fstat(log).st_size < 80_000, "the new size")
+            os.lseek(log, 0, os.SEEK_SET)
+            assert os.read(log, 8) == b"0000000\n"

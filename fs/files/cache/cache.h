@@ -75,6 +75,12 @@ struct version {
 	bool written_here, appended_here;
 };
 
+/* What was known of a file's version when a read was asked for. */
+struct premise {
+	unsigned edits;
+	bool has_fingerprint;
+};
+
 struct node {
 	/* cache.c's. */
 	struct files *files;

@@ -195,21 +195,39 @@ static void keep_old_fingerprint(struct node *node, const struct read_result *re
 		version_doubt(node);
 }
 
-bool observe_read(struct node *node, const struct read_result *result, unsigned edits, double asked)
+static enum proof proof_of(const struct node *node, const struct read_result *result,
+			   struct premise premise)
+{
+	/* An empty fingerprint holds for any file, and says nothing of one that has come since. */
+	if (premise.edits != node->version.edits ||
+	    (!premise.has_fingerprint && node->version.fingerprint.size))
+		return PROOF_NONE;
+	return result->known_holds ? PROOF_HOLDS : PROOF_BROKEN;
+}
+
+/* For a result whose status is not taken, as it is old or our own changes are under way. */
+static bool is_of_present_version(struct node *node, const struct read_result *result,
+				  enum proof proof)
 {
 	const struct file_status *seen = &result->sighting.status;
-	enum proof proof = result->known_holds ? PROOF_HOLDS : PROOF_BROKEN;
 
-	if (edits != node->version.edits)
-		proof = PROOF_NONE;
-	if (!observe_with_proof(node, &result->sighting, asked, proof)) {
-		/* What passed for edits meanwhile may have been growth, with nothing to prove it.
-		 */
-		if (proof == PROOF_HOLDS || (proof == PROOF_NONE && !node->version.written_here))
-			keep_old_fingerprint(node, result);
-		/* An empty fingerprint holds for any file. */
-		return proof == PROOF_HOLDS && file_id_equal(&node->status.id, &seen->id);
-	}
+	/* What passed for edits meanwhile may have been growth, with nothing to prove it. */
+	if (proof == PROOF_HOLDS || (proof == PROOF_NONE && !node->version.written_here))
+		keep_old_fingerprint(node, result);
+	if (proof != PROOF_HOLDS || !file_id_equal(&node->status.id, &seen->id))
+		return false;
+	return node->version.fingerprint.size ||
+	       (seen->size == node->seen.size && same_time(seen->mtime, node->seen.mtime));
+}
+
+bool observe_read(struct node *node, const struct read_result *result, struct premise premise,
+		  double asked)
+{
+	const struct file_status *seen = &result->sighting.status;
+	enum proof proof = proof_of(node, result, premise);
+
+	if (!observe_with_proof(node, &result->sighting, asked, proof))
+		return is_of_present_version(node, result, proof);
 	if (!node->version.doubtful)
 		node->version.fingerprint = result->fingerprint;
 	if (seen->links == 0 && node_has_name(node))

@@ -126,6 +126,11 @@ struct range *range_new(struct content *content, struct extent extent, size_t ch
 	return range;
 }
 
+static struct premise premise_of(const struct node *node)
+{
+	return (struct premise){ node->version.edits, node->version.fingerprint.size > 0 };
+}
+
 static void add_item(struct buf *arguments, struct node *node, struct extent extent)
 {
 	bool unbound = node->pin && node->pin->unbound;
@@ -168,14 +173,14 @@ static int explain(struct call *call, const struct node *node, int error)
 }
 
 /* Returns whether the bytes are of the node's present version. */
-static bool take_result(struct node *node, const struct read_result *result, unsigned edits,
+static bool take_result(struct node *node, const struct read_result *result, struct premise premise,
 			uint64_t pin, double asked)
 {
 	if (node->pin && node->pin->number == pin)
 		node->pin->unbound = false;
 	if (result->error == ESTALE)
 		observe_loss(node);
-	return !result->error && observe_read(node, result, edits, asked);
+	return !result->error && observe_read(node, result, premise, asked);
 }
 
 static void fail_range(struct range *range, struct call *call, int error)
@@ -189,7 +194,7 @@ static void fill_range(struct fetch *fetch, struct range *range, const struct re
 		       struct answer *answer, size_t position)
 {
 	struct node *node = range->content->node;
-	bool is_current = take_result(node, result, range->edits, range->pin, fetch->asked);
+	bool is_current = take_result(node, result, range->premise, range->pin, fetch->asked);
 
 	if (range->state != RANGE_FETCHING)
 		return;
@@ -294,6 +299,7 @@ void fetch_ranges(struct range **ranges, size_t count)
 		fetch->question.limit += ranges[i]->extent.length;
 		ranges[i]->fetch = fetch;
 		ranges[i]->pin = node->pin ? node->pin->number : 0;
+		ranges[i]->premise = premise_of(node);
 		ranges[i]->references++;
 		ranges[i]->content->fetching_ahead += ranges[i]->ahead;
 		add_item(&fetch->question.arguments, node, ranges[i]->extent);
@@ -328,7 +334,7 @@ static void take_body(struct answer *answer, struct buf *out)
 
 int content_read(struct call *call, struct node *node, struct extent extent, struct buf *out)
 {
-	unsigned edits = node->version.edits;
+	struct premise premise = premise_of(node);
 	uint64_t pin = node->pin ? node->pin->number : 0;
 	double asked = monotonic_now();
 	struct read_result result;
@@ -338,7 +344,7 @@ int content_read(struct call *call, struct node *node, struct extent extent, str
 	add_item(&arguments, node, extent);
 	int r = read_one(call, node->files, arguments, extent, &answer, &result);
 	if (r == 0) {
-		take_result(node, &result, edits, pin, asked);
+		take_result(node, &result, premise, pin, asked);
 		r = -result.error;
 	}
 	if (r < 0)

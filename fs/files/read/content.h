@@ -30,7 +30,9 @@ struct range {
 	int error;
 	char *cause;
 	struct fetch *fetch;
-	uint64_t pin; /* That its request named. */
+	/* Its request's. */
+	uint64_t pin;
+	struct premise premise;
 };
 
 struct content {
