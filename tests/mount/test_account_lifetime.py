@@ -179,7 +179,7 @@ def test_a_request_may_be_retried_just_as_the_guard_against_waking_is_set(
         wait_until(lambda: wire.counters().injected or mounting.done(), "the sweep")
         wire.down()
     mnt = mounting.result()
-    assert "preempted" in mnt.log()
+    assert "preempted" in mnt.log() and wire.counters().injected
     wire.heal()
     assert (mnt.path / "home/f").read_text() == "content"
 

@@ -476,6 +476,7 @@ def test_a_follower_of_a_busy_log_goes_on_from_its_start_when_it_is_emptied(rig)
         r.guest.sh(": >log")
         with background(r.guest, python(APPEND_BUSILY)) as writer:
             writer.wait_for("appending")
+            time.sleep(0.3)  # News of the appends comes, and nothing asks about the file.
             wait_until(lambda: 0 < os.fstat(log).st_size < 80_000, "the new size")
             os.lseek(log, 0, os.SEEK_SET)
             assert os.read(log, 8) == b"0000000\n"

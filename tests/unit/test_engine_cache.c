@@ -144,6 +144,29 @@ static void an_older_status_does_not_replace_a_newer(void **state)
 	assert_string_equal(read_at(file, 3, 100), " two");
 }
 
+static void a_question_from_before_the_fingerprint_does_not_prove_growth(void **state)
+{
+	char rest[16];
+
+	put("f", "at first");
+	struct open_file *file = open_at(waiting(), "f", O_RDONLY);
+	assert_int_equal(ask_status(waiting(), file), 0);
+	/* A listing brings the new version, and no fingerprint. */
+	put("f", "old");
+	files_expire(files);
+	assert_int_equal(list(waiting(), node_at("")), 0);
+	files_expire(files);
+
+	struct trap *trap = trap_set(REQUEST_READ, "", BEFORE_SERVING);
+	struct task *early = task_start(ask_status, file);
+	trap_await(trap);
+	assert_string_equal(read_at(file, 0, 100), "old");
+	put("f", "new and longer");
+	trap_open(trap);
+	task_finish(early);
+	assert_int_equal(file_read(waiting(), file, rest, sizeof(rest), 3), -ESTALE);
+}
+
 static int read_first_byte(struct call *call, void *file)
 {
 	char byte = 0;
@@ -253,6 +276,7 @@ int main(void)
 		ENGINE_TEST(a_very_deep_tree_is_pruned_and_freed),
 		ENGINE_TEST(an_answer_from_before_an_expiry_serves_nobody_after_it),
 		ENGINE_TEST(an_older_status_does_not_replace_a_newer),
+		ENGINE_TEST(a_question_from_before_the_fingerprint_does_not_prove_growth),
 		ENGINE_TEST(a_read_that_a_write_overtakes_is_not_kept),
 		ENGINE_TEST(a_rewrite_between_two_ranges_ends_the_pass),
 		ENGINE_TEST(so_does_one_that_keeps_the_time),

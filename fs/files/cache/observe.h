@@ -23,8 +23,7 @@ uint64_t listing_digest(const struct node *directory);
 
 /* What the node's own address has led to. */
 void observe_file(struct node *node, const struct sighting *sighting, double asked);
-/* The same from a read that was sent when the node had that many edits. Returns whether the bytes
- * are of the present version. */
+/* The same from a read. Returns whether the bytes are of the present version. */
 bool observe_read(struct node *node, const struct read_result *result, struct premise premise,
 		  double asked);
 /* Its address leads nowhere. */
