@@ -9,8 +9,6 @@
 #include "signals.h"
 
 #define LONGEST_LEASE 86400.0
-/* The kernel starts a lease when it gets the reply, which is later than we do. */
-#define LEASE_SLACK 1.0
 #define EXPIRY_SLOTS 1024
 #define ATTRIBUTES_ONLY (-1)
 #define REPEAT_INTERVAL 0.01 /* Seconds, as is the next. */

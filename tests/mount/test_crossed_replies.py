@@ -129,3 +129,38 @@ def test_growth_after_a_truncation_fails_no_reader(rig, appenders):
         readers = [stack.enter_context(background(r.work, python(READ_OFTEN))) for _ in range(3)]
         for reader in readers:
             reader.wait()
+
+
+LOCK_OFTEN = """
+import fcntl, os
+with open("other") as other:
+    while not os.path.exists(os.environ["STOP"]):
+        fcntl.flock(other, fcntl.LOCK_EX)
+        fcntl.flock(other, fcntl.LOCK_UN)
+        print("locking")
+"""
+
+
+def test_locks_on_another_file_cross_nothing(rig):
+    r = rig("cache_timeout=0.05", rtt=0.03)
+    r.guest.sh("touch other")
+    r.guest.write("f", OLD)
+    with opened(r.work / "f", os.O_RDONLY) as file, ExitStack() as stack:
+        os.pread(file, 100, 0)
+        for _ in range(2):
+            stack.enter_context(background(r.work, python(LOCK_OFTEN))).wait_for("locking")
+        time.sleep(1.2)
+        for size in (50, 40, 30, 20):
+            r.guest.sh(f"truncate -s {size} f; sleep 0.1")
+            assert os.lseek(file, 0, os.SEEK_END) == size
+            os.lseek(file, 0, os.SEEK_SET)
+
+
+def test_a_header_can_be_read_before_its_lock_beside_a_descriptor_that_only_reads(mount, guest):
+    """As SQLite does."""
+    guest.write("f", OLD)
+    path = mount("cache_timeout=3600,no_events").at(guest) / "f"
+    with opened(path, os.O_RDWR) as updater, opened(path, os.O_RDONLY):
+        os.fstat(updater)
+        guest.sh("printf count=2 1<>f; sleep 4")  # What was fetched ahead is let go.
+        assert os.pread(updater, 7, 0) == b"count=2"

@@ -480,3 +480,24 @@ def test_a_follower_of_a_busy_log_goes_on_from_its_start_when_it_is_emptied(rig)
             wait_until(lambda: 0 < os.fstat(log).st_size < 80_000, "the new size")
             os.lseek(log, 0, os.SEEK_SET)
             assert os.read(log, 8) == b"0000000\n"
+
+
+@pytest.mark.parametrize("call, value", [("fchmod", 0o600), ("ftruncate", 5000)])
+def test_setting_an_attribute_does_not_hide_a_rewrite(mount, guest, call, value):
+    guest.write("f", b"A" * 5000)
+    path = mount("cache_timeout=0.05").at(guest) / "f"
+    with opened(path, os.O_RDWR) as file:
+        assert os.pread(file, MIB, 0) == b"A" * 5000
+        guest.sh("printf B 1<>f; sleep 0.6")
+        getattr(os, call)(file, value)
+        assert os.pread(file, 2, 0) == b"BA"
+
+
+def test_a_descriptor_at_the_old_end_can_copy_from_the_start(work, guest):
+    guest.write("f", b"A" * 5000)
+    with opened(work / "f", os.O_RDONLY) as file, open(work / "copy", "wb") as copy:
+        os.read(file, MIB)
+        with noticed(work / "f"):
+            guest.sh("truncate -s 100 f")
+        assert os.copy_file_range(file, copy.fileno(), MIB, 0, 0) == 100
+    assert guest.read("copy") == b"A" * 100

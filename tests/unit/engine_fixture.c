@@ -46,6 +46,7 @@ struct call *stranger(void)
 	struct call *call = kept(NEW(struct call));
 
 	call->abandoned = is_overdue;
+	call->began = monotonic_now();
 	return call;
 }
 

@@ -126,6 +126,8 @@ struct node {
 		/* When the kernel last got pages, had last got any by the last rewrite, and last
 		 * dropped them all. */
 		double paged_at, old_pages_at, dropped_at;
+		double set_at; /* A SETATTR was answered: that takes a new time, and keeps the
+				  pages. */
 		/* Who had the last reply, when, and when another thread last had one. */
 		pid_t hearer;
 		double replied_at, other_replied_at;

@@ -72,8 +72,10 @@ static void note_reply(struct node *node, const struct call *call)
 
 bool reply_is_crossed(const struct call *call, const struct node *node)
 {
-	double crossed_at = MAX(node->told.crossed_at, node->files->all_revoked_at);
+	double crossed_at = node->told.crossed_at, all_revoked_at = node->files->all_revoked_at;
 
+	if (all_revoked_at < node->told.status_until + LEASE_SLACK)
+		crossed_at = MAX(crossed_at, all_revoked_at);
 	if (node->told.rewrites != node->version.rewrites)
 		crossed_at = MAX(crossed_at, node->told.replied_at);
 	return node->told.steps || crossed_at > call->began;
@@ -182,8 +184,8 @@ void revoke_status(struct node *node)
 	if (observer->changed && monotonic_now() < node->told.status_until) {
 		observer->changed(observer->context, node);
 		node->told.crossed_at = monotonic_now();
+		node->told.status_until = 0;
 	}
-	node->told.status_until = 0;
 }
 
 void revoke_all(struct files *files)

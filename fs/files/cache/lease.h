@@ -6,7 +6,7 @@
 /* Seconds until the kernel takes a reply, which it does when the thread that asked next runs. */
 #define LONGEST_LANDING 0.5
 
-/* For the reply to a call, which may be NULL if it has not waited. */
+/* For a reply. A call that has not waited need not be given. */
 struct attributes node_lease(struct node *node, struct call *call);
 /* With the size and time that the kernel has already, and no lease. */
 struct attributes node_as_told(struct node *node, struct call *call);
@@ -16,9 +16,9 @@ struct node_entry node_lease_entry(struct node *node, struct call *call);
 void note_status_told(struct node *node);
 
 /* The kernel ignores a status if it has had a notice or another status of that file since it asked.
- * It does not say so, and goes on with the size and the pages that it had. The first of these goes
- * by what has been sent since the call began; the second also by what may have landed since. */
+ * It does not say so, and goes on with the size and the pages that it had. */
 bool reply_is_crossed(const struct call *call, const struct node *node);
+/* Also by a reply that was sent before the call began, and may have landed since. */
 bool reply_may_be_crossed(const struct call *call, const struct node *node);
 
 /* Whether the kernel may have the size from before a rewrite that left the file shorter. */

@@ -136,7 +136,9 @@ int node_setattr(struct call *call, struct node *node, struct open_file *file,
 		r = refresh_status(call, node);
 	if (r == 0 && !(change->fields & SET_SIZE))
 		r = prepare_pages(call, node, NULL);
-	if (r == 0)
-		*out = node_lease(node, call);
-	return r;
+	if (r < 0)
+		return r;
+	node->told.set_at = monotonic_now();
+	*out = node_lease(node, call);
+	return 0;
 }

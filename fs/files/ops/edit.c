@@ -153,12 +153,8 @@ static bool is_settled(const struct node *source)
 }
 
 /* The kernel ends a copy at the size that it knows, and does not ask first. */
-static bool copy_would_mix(const struct open_file *from)
+static bool copy_would_be_cut(const struct node *node)
 {
-	const struct node *node = from->node;
-
-	if (from->reader && !from->direct && from->reader->mark.rewrites != node->version.rewrites)
-		return true;
 	return node->told.rewrites != node->version.rewrites && node->told.size < node->status.size;
 }
 
@@ -200,13 +196,15 @@ ssize_t file_copy(struct call *call, struct open_file *from, off_t from_offset,
 	int r = settle_source(call, from);
 	if (r < 0 || from_offset >= source->status.size)
 		return r;
+
+	unsigned rewrites = source->version.rewrites;
 	file_note_author(to);
 	draft_replace_if_new(draft);
 	r = prepare(call, draft);
 	if (r < 0)
 		return r;
 
-	if (copy_would_mix(from)) {
+	if (rewrites != source->version.rewrites || copy_would_be_cut(source)) {
 		tell_rewrite(call, source);
 		return fail_as_outdated(call, source);
 	}

@@ -28,8 +28,7 @@ static int give_status(struct call *call, struct node *node, struct reader *aske
 	if (r < 0)
 		return r;
 
-	/* A read or a seek would go on with the kernel's own size, not with the one in the reply.
-	 */
+	/* A read or a seek would go on with the kernel's own size. */
 	if (size_must_shrink(node) && reply_is_crossed(call, node))
 		return fail_as_outdated(call, node);
 	*out = node_lease(node, call);
@@ -177,6 +176,8 @@ int file_write(struct call *call, struct open_file *file, const char *bytes, siz
 	file_note_author(file);
 	if (append && r == 0)
 		note_kernel_end(node, end);
+	else if (r == 0)
+		node->told.crossed_at = monotonic_now();
 	node->version.pages_valid &= !file->direct;
 	if (!file->direct)
 		node->told.paged_at = monotonic_now();

@@ -203,12 +203,12 @@ static void follow_pass(struct reader *reader, off_t offset, size_t size)
 	pass->frontier = MAX(pass->frontier, offset + (off_t)size);
 }
 
-static bool all_readers_update(const struct content *content)
+static bool any_reader_updates(const struct content *content)
 {
 	LIST_EACH(reader, &content->readers, struct reader, link)
-		if (!reader->direct && !reader->updates)
-			return false;
-	return true;
+		if (reader->updates)
+			return true;
+	return false;
 }
 
 /* Until it hears of a rewrite, the kernel cuts or pads the bytes to the size that it knows, and
@@ -220,7 +220,7 @@ static bool kernel_would_mix(const struct reader *reader)
 	if (reader->direct || node->told.rewrites == node->version.rewrites)
 		return false;
 	/* Whoever updates a file, as SQLite does, may read its head before taking a lock. */
-	if (all_readers_update(reader->content))
+	if (any_reader_updates(reader->content))
 		return node->told.size > node->status.size;
 	return node->told.size != node->status.size || node->version.readers > 1;
 }

@@ -31,7 +31,7 @@ struct reader {
 	double opened_at, asked_at, checked_at;
 	pid_t thread; /* That was last seen to use it. */
 	bool direct, on_cached_pages, cancelled;
-	bool drops_pages; /* Its open makes the kernel do that. */
+	bool drops_pages; /* The kernel drops the file's pages at its open. */
 	bool updates;     /* Its file is open to write too. */
 	struct buf unsized;
 };

@@ -164,10 +164,11 @@ static bool reply_will_drop_pages(const struct call *call, const struct node *no
 			      node->told.size == node->status.size &&
 			      same_time(node->told.mtime, node->status.mtime);
 
-	return !looks_the_same && !reply_may_be_crossed(call, node);
+	return !looks_the_same && node->told.set_at < node->version.rewritten_at &&
+	       !reply_may_be_crossed(call, node);
 }
 
-/* Unlike a reply, a drop waits for those, and they are refused meanwhile. */
+/* Unlike a reply, a drop waits for others' reads, which are refused meanwhile. */
 static bool others_may_be_fetching(const struct call *call, const struct node *node)
 {
 	return has_other_readers(call, node) &&
@@ -233,5 +234,8 @@ int prepare_pages(struct call *call, struct node *node, struct reader *asker)
 			growth_told = true;
 		else
 			return 0;
+		r = call_check(call);
+		if (r < 0)
+			return r;
 	}
 }

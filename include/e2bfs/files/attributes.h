@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+/* The kernel starts a lease when it gets the reply, which is later than we do. */
+#define LEASE_SLACK 1.0
+
 struct attributes {
 	struct stat stat;
 	/* For how many more seconds these, and the name that led to them, may be believed. */
