@@ -21,8 +21,8 @@ OLD = random_bytes(100_000)
 
 
 @contextmanager
-def crossing(r, file):
-    """Rewrites f while another thread's status of the old version is on its way back."""
+def crossing(r, file, change):
+    """Makes the change while another thread's status of the old version is on its way back."""
     with ThreadPoolExecutor() as pool:
         r.wire.set(rtt=0.2)
         for _ in range(2):  # So that neither question has to wait for a connection.
@@ -32,7 +32,7 @@ def crossing(r, file):
         time.sleep(0.1)
         pool.submit(os.fstat, file)
         time.sleep(0.7)
-        r.guest.sh("cat new >f")
+        r.guest.sh(change)
         yield
         r.wire.set(rtt=0)
 
@@ -55,7 +55,7 @@ def test_a_read_gets_no_old_page(rig, new_size):
     with open(r.work / "f", "rb", buffering=0) as file:
         assert file.read() == OLD
         file.seek(0)
-        with crossing(r, file.fileno()):
+        with crossing(r, file.fileno(), "cat new >f"):
             start = once_more_if_stale(lambda: file.read(100))
         assert_same(start + file.read(), new)
 
@@ -64,8 +64,7 @@ def test_a_read_gets_no_old_page(rig, new_size):
 def test_a_seek_gets_no_old_end(rig, flags):
     r = rig("cache_timeout=0.01,no_events")
     r.guest.write("f", OLD)
-    r.guest.write("new", b"short\n")
-    with opened(r.work / "f", flags) as file, crossing(r, file):
+    with opened(r.work / "f", flags) as file, crossing(r, file, "truncate -s 6 f"):
         assert once_more_if_stale(lambda: os.lseek(file, 0, os.SEEK_END)) == 6
 
 
