@@ -49,7 +49,7 @@ def once_more_if_stale(action):
 @pytest.mark.parametrize("new_size", [3000, 100_000, 300_000])
 def test_a_read_gets_no_old_page(rig, new_size):
     new = random_bytes(new_size, 1)
-    r = rig("cache_timeout=0.01,no_events")
+    r = rig("cache_timeout=0,no_events")
     r.guest.write("f", OLD)
     r.guest.write("new", new)
     with open(r.work / "f", "rb", buffering=0) as file:
@@ -62,7 +62,7 @@ def test_a_read_gets_no_old_page(rig, new_size):
 
 @pytest.mark.parametrize("flags", [os.O_RDWR, os.O_WRONLY], ids=["to update", "to write"])
 def test_a_seek_gets_no_old_end(rig, flags):
-    r = rig("cache_timeout=0.01,no_events")
+    r = rig("cache_timeout=0,no_events")
     r.guest.write("f", OLD)
     with opened(r.work / "f", flags) as file, crossing(r, file, "truncate -s 6 f"):
         assert once_more_if_stale(lambda: os.lseek(file, 0, os.SEEK_END)) == 6
